@@ -1,63 +1,72 @@
-"""Each benchmark times cellkin and its peers in one run; the summary is a table of ratios."""
+"""Each benchmark measures cellkin and its peers in one run, and gives a row of a table."""
 
-import os
+import gc
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-ROWS = []
-# Calls are repeated until they have taken this long in all, and the fastest counts.
-SECONDS_PER_SIDE = 1.0
+from benchmarks import tables
+from benchmarks.measuring import measure
+from tests.conftest import data_dir  # noqa: F401
+
+# By module: the rows so far, and the tests that failed or were skipped.
+ROWS, UNMEASURED = defaultdict(list), defaultdict(list)
 
 
-@pytest.fixture(scope="session")
-def data_dir():
-    if not os.environ.get("CELLKIN_DATA"):
-        pytest.skip("CELLKIN_DATA is not set")
-    return Path(os.environ["CELLKIN_DATA"])
+def pytest_addoption(parser):
+    parser.addoption("--write-docs", action="store_true", help="rewrite docs/benchmarks.md")
 
 
-def seconds(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+def pytest_collection_finish():
+    gc.freeze()  # Collecting before each measurement need not walk the imported libraries.
 
 
-def best_seconds(call):
-    times = [seconds(call)]
-    while sum(times) < SECONDS_PER_SIDE:
-        times.append(seconds(call))
-    return min(times)
+def section(item):
+    return Path(item.path).stem.removeprefix("test_")
 
 
 @pytest.fixture
-def race(benchmark):
-    """`race(job, ours, {name: peer}, target)`. A peer is a call, or seconds just measured in R."""
+def race(request):
+    """`race(job, ours, {name: peer}, target=2, memory_limit=None)` gives our `Cost`.
 
-    def run(job, ours, peers, target=2):
-        times = {
-            name: best_seconds(peer) if callable(peer) else peer for name, peer in peers.items()
-        }
-        time.sleep(0.2)  # BLAS threads spin for a while after a peer's last call.
-        rounds = min(max(round(SECONDS_PER_SIDE / seconds(ours)), 1), 1000)
-        benchmark.pedantic(ours, rounds=rounds)
-        own, fastest = benchmark.stats.stats.min, min(times, key=times.get)
-        ratio = times[fastest] / own
-        benchmark.extra_info.update(peers=times, ratio=ratio, target=target)
-        cells = (
-            job,
-            f"{own:.3g} s",
-            fastest,
-            f"{times[fastest]:.3g} s",
-            f"{ratio:.1f}x",
-            f"{target}x",
-        )
-        ROWS.append(f"| {' | '.join(cells)} |")
+    Each side is a call, or the `Cost` or seconds of one that was measured in this run.
+    """
 
+    def fastest_of(call, rounds):
+        benchmark = request.getfixturevalue("benchmark")
+        benchmark.pedantic(call, rounds=rounds)
+        return benchmark.stats.stats.min
+
+    def run(job, ours, peers, target=2, memory_limit=None):
+        costs = {name: measure(peer) for name, peer in peers.items()}
+        time.sleep(0.15)  # BLAS threads spin for a while after a peer's last call.
+        # pytest-benchmark keeps one result for a test.
+        own = measure(ours) if raced else measure(ours, fastest_of)
+        raced.append(job)
+        ROWS[section(request.node)].append(tables.row(job, own, costs, target, memory_limit))
+        return own
+
+    raced = []
     return run
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """The page is saved after every test, so that not even a crash loses the rows before it."""
+    report, name, config = (yield), section(item), item.config
+    if not report.passed:
+        UNMEASURED[name].append(item.name)
+    if call.when == "teardown" and config.getoption("write_docs"):
+        some = bool(config.option.keyword) or any("::" in argument for argument in config.args)
+        page = tables.PAGE.read_text()
+        page = tables.with_table(page, name, ROWS[name], UNMEASURED[name], keep_others=some)
+        tables.PAGE.write_text(page)
+    return report
+
+
 def pytest_terminal_summary(terminalreporter):
-    header = ["| Job | cellkin | Fastest peer | Peer | Ratio | Goal |", "|---|---|---|---|---|---|"]
-    terminalreporter.write_line("\n".join(header + ROWS))
+    for rows in ROWS.values():
+        for line in ["", *tables.HEADER, *rows]:
+            terminalreporter.write_line(line, red=tables.MISSED in line)

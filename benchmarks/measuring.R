@@ -1,0 +1,25 @@
+# What measuring.py does for a Python call. `cost(expression)` prints "cost SECONDS BYTES".
+resident_bytes <- function(field) {
+  line <- grep(field, readLines("/proc/self/status"), value = TRUE)
+  1024 * as.numeric(gsub("\\D", "", line))
+}
+
+cost <- function(expression) {
+  expression <- substitute(expression)
+  caller <- parent.frame()
+  timed <- function() {
+    start <- Sys.time()
+    eval(expression, caller)
+    as.numeric(Sys.time() - start, units = "secs")
+  }
+  gc()
+  cat("5", file = "/proc/self/clear_refs")
+  before <- resident_bytes("VmRSS")
+  seconds <- timed()
+  peak <- resident_bytes("VmHWM") - before
+  if (seconds < 3) repeat {
+    seconds <- c(seconds, timed())
+    if (sum(seconds) > 0.4) break
+  }
+  cat("cost", min(seconds), peak, "\n")
+}
