@@ -13,7 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from numbers import Integral
-from typing import TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:  # The command line starts without it.
+    import numpy as np
 
 T = TypeVar("T")
 
@@ -98,7 +101,7 @@ def map_blocks(
     if 0 < total <= block and label is None:
         return [task(0, total)]
     results: list[T] = []
-    _run(task, total, block, results.append, label)
+    consume_blocks(task, total, block, results.append, label)
     return results
 
 
@@ -113,22 +116,57 @@ def fold_blocks(
     """Like `map_blocks`, but combine the results in block order as they come. `total` is > 0."""
     if total <= block and label is None:
         return task(0, total)
-    folded: list[T] = []
-
-    def fold(result: T) -> None:
-        folded[:] = [combine(folded[0], result) if folded else result]
-
-    _run(task, total, block, fold, label)
-    return folded[0]
+    fold = Fold(combine)
+    consume_blocks(task, total, block, fold.add, label)
+    return fold.result
 
 
-def _run(
+def stack_blocks(
+    task: Callable[[int, int], "np.ndarray"], total: int, block: int, *, label: str | None = None
+) -> "np.ndarray":
+    """Like `map_blocks` for arrays with a row for each of [start, stop); as one array."""
+    if total <= block and label is None:
+        return task(0, total)
+    stack = Stack(total)
+    consume_blocks(task, total, block, stack.add, label)
+    return stack.result
+
+
+class Fold(Generic[T]):
+    result: T
+
+    def __init__(self, combine: Callable[[T, T], T]) -> None:
+        self._combine = combine
+
+    def add(self, part: T) -> None:
+        self.result = self._combine(self.result, part) if hasattr(self, "result") else part
+
+
+class Stack:
+    """Unlike joining them at the end, it never holds the rows twice."""
+
+    result: "np.ndarray"
+
+    def __init__(self, total: int) -> None:
+        self._total, self._filled = total, 0
+
+    def add(self, rows: "np.ndarray") -> None:
+        import numpy as np
+
+        if not self._filled:
+            self.result = np.empty((self._total, *rows.shape[1:]), rows.dtype)
+        self.result[self._filled : self._filled + len(rows)] = rows
+        self._filled += len(rows)
+
+
+def consume_blocks(
     task: Callable[[int, int], T],
     total: int,
     block: int,
     consume: Callable[[T], None],
     label: str | None,
 ) -> None:
+    """Like `map_blocks`, but hand each result to `consume`, in block order and one at a time."""
     starts = range(0, total, block)
     helpers = min(thread_count(), len(starts)) - 1
     waiting = iter(starts)

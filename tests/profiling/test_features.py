@@ -51,9 +51,9 @@ def test_each_pass_matches_the_dense_formula(
     moments = [members @ expected, members @ expected**2]
     np.testing.assert_allclose(features.group_moments(codes, 3), moments, rtol=1e-13)
     table, weights = rng.random((features.width, n_directions)), rng.random(features.width)
-    (products, squares), *_ = features.map_products(table, weights, lambda *results: results[:2])
-    np.testing.assert_allclose(products, expected @ table, rtol=1e-13)
-    np.testing.assert_allclose(squares, expected**2 @ weights, rtol=1e-13)
+    found = features.stack_products(table, weights, lambda *parts: np.column_stack(parts), codes)
+    np.testing.assert_allclose(found[:, :-2], expected @ table, rtol=1e-13)
+    np.testing.assert_allclose(found[:, -2], expected**2 @ weights, rtol=1e-13)
 
 
 @given(seed=st.integers(0, 999), kind=st.sampled_from(["counts", "unpromised", "signed"]))

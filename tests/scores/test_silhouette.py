@@ -74,7 +74,7 @@ def test_a_common_offset_costs_no_digits(always_sorting, metric):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "pearson"])
 @pytest.mark.parametrize("wrap", [np.array, sparse.csr_array])
 def test_many_blocks_on_any_number_of_threads(metric, wrap, monkeypatch):
-    monkeypatch.setattr("cellkin._matrix.matrix.BLOCK_VALUES", 3000)
+    monkeypatch.setattr("cellkin._matrix.blocks.BLOCK_VALUES", 3000)
     X, groups = counts(1900, 30)
     one, many = (ck.silhouette_samples(wrap(X), groups, metric, n_jobs=n) for n in (1, 3))
     assert_array_equal(one, many)

@@ -1,8 +1,9 @@
 """What the values of a matrix are (counts or logs), and what its rows are (bulk or cells)."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from cellkin._arguments import check_choice
 from cellkin._kernels.features import Reader
 from cellkin._matrix.containers import as_matrix
-from cellkin._matrix.matrix import Block, Matrix, MatrixLike
+from cellkin._matrix.finite import first_nonfinite
+from cellkin._matrix.matrix import Matrix, MatrixLike
 
 # No logarithm of an expression level is this large, and nearly every table of counts goes beyond.
 LARGEST_LOG = 30
@@ -55,6 +57,14 @@ class Expression:
             return "bulk"
         return _tell_bulk_from_cells(self)
 
+    def part(self, rows: np.ndarray | None, columns: np.ndarray | None) -> "Expression":
+        """The summaries of the rows stay those of all the columns."""
+        summary = self.rows if rows is None else RowSummary(*(one[rows] for one in self.rows))
+        return Expression(self.matrix.part(rows, columns), self.log_base, summary, self.data)
+
+    def loaded(self) -> "Expression":
+        return replace(self, matrix=self.matrix.loaded()) if self.matrix.is_streamed else self
+
 
 def as_expression(
     X: MatrixLike,
@@ -84,6 +94,19 @@ def as_expression(
     return Expression(matrix, base, rows, data)
 
 
+@contextmanager
+def streamed_expression(
+    X: MatrixLike, *, layer: str | None = None, use_raw: bool = False, **options: Any
+) -> Iterator[Expression]:
+    """`as_expression` for a job that can leave the values on disk or on a cluster."""
+    if isinstance(X, Expression):
+        yield X
+        return
+    matrix = as_matrix(X, layer=layer, use_raw=use_raw, stream=True)
+    with matrix.held():
+        yield as_expression(matrix, **options)
+
+
 def as_counts(X: MatrixLike, job: str, **options: Any) -> Expression:
     """`as_expression` for a `job` that makes no sense on logarithms."""
     expression = as_expression(X, **options)
@@ -96,8 +119,8 @@ def as_counts(X: MatrixLike, job: str, **options: Any) -> Expression:
 
 
 def summarize_rows(matrix: Matrix) -> RowSummary:
-    summaries = matrix.map_rows(lambda block, rows: Reader(block).summaries())
-    return RowSummary(*np.concatenate(summaries).T.copy())
+    summaries = matrix.stack_rows(lambda block, rows: Reader(block).summaries())
+    return RowSummary(*summaries.T.copy())
 
 
 def _recorded(matrix: Matrix, key: str) -> Mapping[str, Any]:
@@ -149,24 +172,18 @@ def _implied_base(matrix: Matrix, rows: RowSummary) -> float | None:
 
 
 def _refuse_nonfinite(matrix: Matrix, nan_is_missing: bool) -> None:
-    def check(block: Block, rows: slice) -> None:
-        values = block.data if matrix.is_sparse else block
-        bad = np.argwhere(np.isinf(values) if nan_is_missing else ~np.isfinite(values))
-        if not len(bad):
-            return
-        first = tuple(bad[0])
-        row, column = [axis[first] for axis in block.tocoo().coords] if matrix.is_sparse else first
-        way_out = (
-            "Mark missing logarithms as NaN."
-            if nan_is_missing
-            else "Counts must be finite: fill it in or drop that gene. For logs, give log_base=."
-        )
-        raise ValueError(
-            f"The value is {values[first]} for sample {matrix.row_label(rows.start + row)}, "
-            f"gene {matrix.column_label(column)}. {way_out}"
-        )
-
-    matrix.map_rows(check)
+    if not (found := first_nonfinite(matrix, nan_is_missing)):
+        return
+    row, column, value = found
+    way_out = (
+        "Mark missing logarithms as NaN."
+        if nan_is_missing
+        else "Counts must be finite: fill it in or drop that gene. For logs, give log_base=."
+    )
+    raise ValueError(
+        f"The value is {value} for sample {matrix.row_label(row)}, "
+        f"gene {matrix.column_label(column)}. {way_out}"
+    )
 
 
 def _tell_bulk_from_cells(expression: Expression) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from cellkin._kernels.features import Curve, Reader, padded
-from cellkin._matrix.matrix import BLOCK_VALUES, Block, Matrix
+from cellkin._matrix.blocks import BLOCK_VALUES, Block
+from cellkin._matrix.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -63,62 +64,99 @@ class Features:
         by_column[self.columns] = by_feature
         return by_column
 
-    def read(self, block: Block, rows: slice) -> Reader:
-        block = block if self.prepare is None else self.prepare(block)
-        scale = None if self.scale is None else np.ascontiguousarray(self.scale[rows], np.float64)
-        return Reader(
-            block, self._places, self.width, scale, self.curve, self.undo_log, self.counts
-        )
+    def stack(
+        self, task: Callable[..., np.ndarray], *by_row: np.ndarray, label: str | None = None
+    ) -> np.ndarray:
+        """`task(reader, *by_row[rows])` for each row block, as one array."""
+        return self.matrix.stack_rows(self._read(task), by_row=(self.scale, *by_row), label=label)
+
+    def fold(self, task: Callable[..., T], *by_row: np.ndarray, **options: Any) -> T:
+        """The same, with the results combined as by `Matrix.fold_rows`."""
+        return self.matrix.fold_rows(self._read(task), by_row=(self.scale, *by_row), **options)
+
+    def _read(self, task: Callable[..., T]) -> Callable[..., T]:
+        prepare, places, width = self.prepare, self._places, self.width
+        transform = self.curve, self.undo_log, self.counts
+
+        def on_block(block: Block, rows: slice, scale: np.ndarray | None, *by_row: Any) -> T:
+            block = block if prepare is None else prepare(block)
+            scale = None if scale is None else np.ascontiguousarray(scale, np.float64)
+            return task(Reader(block, places, width, scale, *transform), *by_row)
+
+        return on_block
 
     def dense(self) -> np.ndarray:
-        blocks = self.matrix.map_rows(lambda block, rows: self.read(block, rows).dense())
-        return np.concatenate(blocks)
+        return self.stack(lambda reader: reader.dense())
 
     def totals(self) -> np.ndarray:
-        def task(block: Block, rows: slice) -> np.ndarray:
-            return self.read(block, rows).summaries()[:, 0]
-
-        return np.concatenate(self.matrix.map_rows(task))
+        return self.stack(lambda reader: reader.summaries()[:, 0].copy())
 
     def times_reached(self, least: np.ndarray) -> np.ndarray:
         """For each column, how many rows have a non-zero value of at least `least[row]`."""
-
-        def task(block: Block, rows: slice) -> np.ndarray:
-            return self.read(block, rows).times_reached(least[rows])
-
-        return self.matrix.fold_rows(task)
+        return self.fold(lambda reader, least: reader.times_reached(least), least)
 
     def group_moments(self, codes: np.ndarray, n_groups: int) -> np.ndarray:
         """Sums and sums of squares (2, groups, width), without the rows whose code is -1."""
         if self.columns is not None and self._leaves_out_few:
             return replace(self, columns=None).group_moments(codes, n_groups).take(self.columns, 2)
-        codes = np.ascontiguousarray(codes, np.intp)
-
-        def task(block: Block, rows: slice) -> np.ndarray:
-            return self.read(block, rows).group_moments(codes[rows], n_groups)
-
+        features, codes = self, np.ascontiguousarray(codes, np.intp)
         used = max(float(np.mean(codes >= 0)), 1e-9)
         values = min(_VALUES_PER_SUM * n_groups * self.width / used, _MOST_VALUES_PER_BLOCK)
         blocks = 1 if self.prepare else max(round(values / BLOCK_VALUES), 1)
-        least_rows = blocks * self.matrix.block_rows
-        moments = self.matrix.fold_rows(task, label="Group sums", least_rows=least_rows)
-        return np.ascontiguousarray(np.moveaxis(moments, 2, 0))
+        if self.matrix.is_streamed and 1e-9 < used < 0.5:  # The other rows need not be read.
+            rows = np.flatnonzero(codes >= 0)
+            scale, codes = None if self.scale is None else self.scale[rows], codes[rows]
+            features = replace(self, matrix=self.matrix.part(rows), scale=scale)
+        options = {"label": "Group sums", "least_rows": blocks * self.matrix.block_rows}
+        found = features.fold(_moments_by_group, codes, combine=_add_by_group, **options)
+        moments = np.zeros((2, n_groups, self.width))
+        for group, sums in found.items():
+            moments[:, group] = sums.T
+        return moments
 
-    def map_products(
+    def stack_products(
         self,
         table: np.ndarray,
         weights: np.ndarray,
-        task: Callable[[np.ndarray, np.ndarray, slice], T],
-        label: str | None = None,
-    ) -> list[T]:
-        """`task(block @ table, block**2 @ weights, rows)` for each row block."""
+        task: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+        codes: np.ndarray,
+    ) -> np.ndarray:
+        """`task(block @ table, block**2 @ weights, codes[rows])` for each block, as one array."""
         if self._leaves_out_few:
             whole = replace(self, columns=None)
-            return whole.map_products(self._spread(table), self._spread(weights), task, label)
-        wide, weights = padded(table), np.ascontiguousarray(weights, np.float64)
+            return whole.stack_products(self._spread(table), self._spread(weights), task, codes)
+        factor, weights = _Table(table), np.ascontiguousarray(weights, np.float64)
 
-        def multiply(block: Block, rows: slice) -> T:
-            products, squares = self.read(block, rows).products(wide, weights)
-            return task(products[:, : table.shape[1]], squares, rows)
+        def multiply(reader: Reader, codes: np.ndarray) -> np.ndarray:
+            products, squares = reader.products(factor.padded, weights)
+            return task(products[:, : factor.length], squares, codes)
 
-        return self.matrix.map_rows(multiply, label=label)
+        return self.stack(multiply, codes, label="Scores")
+
+
+class _Table:
+    """Laid out for this processor's vectors, and afresh for another's that it is sent to."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        self.padded, self.length = padded(table), table.shape[1]
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return _Table, (self.padded[:, : self.length],)
+
+
+def _moments_by_group(reader: Reader, codes: np.ndarray) -> dict[int, np.ndarray]:
+    """Only for the groups in the block: an atlas has thousands of donors, one after another."""
+    present = np.flatnonzero(np.bincount(codes + 1)[1:])
+    places = np.where(codes >= 0, present.searchsorted(codes), -1)
+    return dict(zip(present.tolist(), reader.group_moments(places, len(present)), strict=True))
+
+
+def _add_by_group(
+    total: dict[int, np.ndarray], part: dict[int, np.ndarray]
+) -> dict[int, np.ndarray]:
+    for group, sums in part.items():
+        if group in total:
+            total[group] += sums
+        else:
+            total[group] = sums.copy()
+    return total

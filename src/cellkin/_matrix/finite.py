@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cellkin._matrix.matrix import Block, Matrix
+from cellkin._matrix.blocks import Block
+from cellkin._matrix.matrix import Matrix
 
 
 def position_in(block: Block, index: int) -> tuple[int, int]:
@@ -12,16 +13,25 @@ def position_in(block: Block, index: int) -> tuple[int, int]:
     return int(np.searchsorted(block.indptr, index, side="right")) - 1, int(block.indices[index])
 
 
-def check_finite(matrix: Matrix, name: str, way_out: str) -> None:
-    def check(block: Block, rows: slice) -> None:
-        finite = np.isfinite(block.data if matrix.is_sparse else block)
-        if finite.all():
-            return
-        row, column = position_in(block, int(finite.argmin()))
-        raise ValueError(
-            f"{name} has a missing or infinite value in row {matrix.row_label(rows.start + row)}, "
-            f"column {matrix.column_label(column)}. {way_out}"
-        )
+def first_nonfinite(matrix: Matrix, allow_nan: bool = False) -> tuple[int, int, float] | None:
+    """Its row, its column and itself."""
 
-    if matrix.values.dtype.kind == "f":
-        matrix.map_rows(check)
+    def find(block: Block, rows: slice) -> tuple[int, int, float] | None:
+        values = block if isinstance(block, np.ndarray) else block.data
+        fine = ~np.isinf(values) if allow_nan else np.isfinite(values)
+        if fine.all():
+            return None
+        row, column = position_in(block, int(fine.argmin()))
+        return rows.start + row, column, block[row, column]
+
+    if matrix.values.dtype.kind != "f":
+        return None
+    return matrix.fold_rows(find, lambda earlier, later: earlier or later)
+
+
+def check_finite(matrix: Matrix, name: str, way_out: str) -> None:
+    if found := first_nonfinite(matrix):
+        raise ValueError(
+            f"{name} has a missing or infinite value in row {matrix.row_label(found[0])}, "
+            f"column {matrix.column_label(found[1])}. {way_out}"
+        )

@@ -12,7 +12,7 @@ import pandas as pd
 import cellkin
 from cellkin._files import staged_folder
 from cellkin._matrix import MatrixLike
-from cellkin._matrix.expression import as_expression
+from cellkin._matrix.expression import streamed_expression
 from cellkin._matrix.labels import ColumnLike, ColumnsLike, Labels, as_labels, row_table
 from cellkin._parallel import Progress, scheduling
 from cellkin.api.reference import Reference
@@ -89,8 +89,10 @@ def profile(
     >>> result.status, bool((result.samples["kept"] != experiment.obs["mislabeled"]).all())
     ('converged', True)
     """
-    with scheduling(n_jobs, progress):
-        expression = as_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    given = streamed_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    with scheduling(n_jobs, progress), given as expression:
+        if expression.data == "bulk":  # Its tests and medians go gene by gene.
+            expression = expression.loaded()
         labels = as_labels(expression.matrix, groups)
         table = row_table(expression.matrix, covariates, "covariates")
         settings = Settings(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellkin._arguments import check_choice
 from cellkin._matrix import MatrixLike
-from cellkin._matrix.expression import as_expression
+from cellkin._matrix.expression import streamed_expression
 from cellkin._parallel import Progress, scheduling
 from cellkin.io.reference import read_reference, write_reference
 from cellkin.scores.group_profiles import GroupProfiles
@@ -70,8 +70,8 @@ class Reference:
                 f"This reference has no {score} score, as the profiled matrix was changed in place "
                 f"before it was made. Take Profile.reference first, or profile with {score=}."
             )
-        with scheduling(n_jobs, progress):
-            expression = as_expression(X, log_base=log_base, layer=layer, use_raw=use_raw)
+        given = streamed_expression(X, log_base=log_base, layer=layer, use_raw=use_raw)
+        with scheduling(n_jobs, progress), given as expression:
             is_counts = expression.log_base is None
             if name == "plain_nnls" and is_counts != (settings["log_base"] is None):
                 raise ValueError(
@@ -106,8 +106,8 @@ class Reference:
                 "reference of single-cell counts knows. Profile those (see layer=), or use "
                 'units="rna".'
             )
-        with scheduling(n_jobs, progress):
-            expression = as_expression(X, log_base=log_base, layer=layer, use_raw=use_raw)
+        given = streamed_expression(X, log_base=log_base, layer=layer, use_raw=use_raw)
+        with scheduling(n_jobs, progress), given as expression:
             shares = self._profiles.score(expression, "nnls", gene_key)
         if units == "cells":
             shares /= self._profiles.depths

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellkin._matrix import Matrix, MatrixLike
-from cellkin._matrix.expression import Expression, as_counts, as_expression, summarize_rows
+from cellkin._matrix.expression import Expression, as_counts, streamed_expression, summarize_rows
 from cellkin._matrix.labels import ColumnLike, ColumnsLike, Labels, as_labels, row_table
 from cellkin._matrix.quantities import is_quantity
 from cellkin._parallel import Progress, scheduling
@@ -53,11 +53,11 @@ def differential_expression(
     >>> table.shape, table["test"].iloc[0], table["reference"].iloc[0]
     ((500, 8), 'group2', 'group1')
     """
-    with scheduling(n_jobs, progress):
-        by_cell = isinstance(replicate, str) and replicate == "cells"
-        if replicate is not None and data == "auto":
-            data = "cells"
-        expression = as_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    by_cell = isinstance(replicate, str) and replicate == "cells"
+    if replicate is not None and data == "auto":
+        data = "cells"
+    given = streamed_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    with scheduling(n_jobs, progress), given as expression:
         matrix = expression.matrix
         labels, table = as_labels(matrix, groups), row_table(matrix, covariates, "covariates")
         pair = None if contrast is None else contrast_codes(labels, contrast)

@@ -1,5 +1,7 @@
 """Linear models of log values, with moderated t statistics (Smyth 2004; Law et al. 2014)."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from cellkin.differential.empirical_bayes import variance_prior
 from cellkin.differential.fit import Fit, Test
 from cellkin.differential.multiple_testing import benjamini_hochberg
 from cellkin.normalization.libraries import Floats
-from cellkin.normalization.logs import LogValues
+from cellkin.normalization.logs import LogValues, log_block
 
 
 class LinearFit(Fit):
@@ -108,7 +110,7 @@ def fit_columns(
 def fit_rows(
     levels: pd.Index, groups: Codes, design: Design, logs: LogValues, unit: float, trend: bool
 ) -> LinearFit:
-    """`fit_columns` for sparse logs without missing values, in time that follows the non-zeros."""
+    """`fit_columns` for logs without missing values, in time that follows the non-zeros."""
     from scipy import sparse
 
     n_samples, n_levels = design.n_samples, design.n_levels
@@ -121,14 +123,15 @@ def fit_rows(
     whitening = np.linalg.inv(np.linalg.cholesky(np.einsum("ni,nj->ij", centred, centred)))
     orthonormal = np.einsum("nj,ij->ni", centred, whitening)
 
-    def task(block: Block, rows: slice) -> Floats:
-        values = logs.block(block, rows)
+    def task(block: Block, rows: slice, scale: Any, members: Block, orthonormal: Floats) -> Floats:
+        values = log_block(sparse.csr_array(block), scale)
         values.data *= unit
         squares = np.bincount(values.indices, values.data**2, values.shape[1])
-        sums = (members[rows].T.tocsr() @ values).toarray()
-        return np.vstack([squares, sums, (values.T @ orthonormal[rows]).T])
+        sums = (members.T.tocsr() @ values).toarray()
+        return np.vstack([squares, sums, (values.T @ orthonormal).T])
 
-    totals = logs.matrix.fold_rows(task, label="Linear models")
+    by_row = logs.scale, members, orthonormal
+    totals = logs.matrix.fold_rows(task, by_row=by_row, label="Linear models")
     squares, sums, slopes = totals[0], totals[1 : 1 + n_levels], totals[1 + n_levels :]
     shared = np.einsum("gj,ij->gi", design.group_columns - centres[design.group_level], whitening)
     effects = (sums / sizes)[design.group_level] + np.einsum("gi,in->gn", shared, slopes)

@@ -45,7 +45,7 @@ def fit_groups(
     covariates: pd.DataFrame | None,
     method: str,
     *,
-    genes: NDArray[np.intp] | NDArray[np.bool_] | None = None,
+    genes: NDArray[np.intp] | None = None,
     drop_redundant: bool = False,
 ) -> Fit:
     """Fit the labelled rows and these genes, normalised as if there were no others.
@@ -58,7 +58,10 @@ def fit_groups(
         raise ValueError(f"A test needs two or more groups, but {labels.name} has {found}.")
     codes = groups.searchsorted(labels.codes[rows])
     design = checked_design(expression.matrix, rows, codes, covariates, drop_redundant)
-    matrix = _restricted(expression.matrix, rows, genes)
+    matrix = expression.matrix.part(rows if len(rows) < len(labels.codes) else None, genes)
+    has_missing = expression.rows.nonfinite.any()
+    if matrix.is_streamed and (method not in _ON_LOGS or expression.data == "bulk" or has_missing):
+        matrix = matrix.loaded()  # These fits go gene by gene.
     design.require_room(matrix.shape[1])
     common = (labels.levels, groups, design)
 
@@ -78,7 +81,7 @@ def fit_groups(
         totals = _library_sizes(expression, matrix)
         factors = trimmed_means(matrix, totals) if expression.data == "bulk" else 1
         logs = LogValues(matrix, *cpm_constants(totals * factors))
-    if not matrix.is_sparse or expression.rows.nonfinite.any():
+    if has_missing or not (matrix.is_sparse or matrix.is_streamed):
         return limma.fit_columns(*common, logs, unit, trend)
     if len(design.terms) > 1:
         return limma.fit_rows(*common, logs, unit, trend)
@@ -87,18 +90,6 @@ def fit_groups(
     return limma.fit_from_sums(
         labels.levels, labels.sizes, sums * unit, squares * unit**2, trend=trend, offset=logs.offset
     )
-
-
-def _restricted(
-    matrix: Matrix, rows: NDArray[np.intp], genes: NDArray[np.intp] | NDArray[np.bool_] | None
-) -> Matrix:
-    values, names = matrix.values, matrix.row_names
-    if len(rows) < matrix.shape[0]:
-        values, names = values[rows], rows if names is None else names[rows]
-    if genes is not None:
-        positions = np.flatnonzero(genes) if genes.dtype == bool else genes
-        values = values[:, positions] if matrix.is_sparse else values.take(positions, axis=1)
-    return matrix if values is matrix.values else Matrix(values, names)
 
 
 def _rounded(matrix: Matrix) -> Matrix:

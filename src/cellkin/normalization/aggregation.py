@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellkin._matrix import Matrix, MatrixLike
-from cellkin._matrix.expression import as_counts
+from cellkin._matrix.expression import as_counts, streamed_expression
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
 
@@ -41,9 +41,9 @@ def pseudobulk(
 
     from cellkin._matrix.labels import as_labels, row_table
 
-    with scheduling(n_jobs, progress):
-        counts = as_counts(X, "pseudobulk", layer=layer, use_raw=use_raw)
-        matrix = counts.matrix
+    given = streamed_expression(X, layer=layer, use_raw=use_raw)
+    with scheduling(n_jobs, progress), given as counts:
+        matrix = as_counts(counts, "pseudobulk").matrix
         keys = row_table(matrix, by, "by")
         if not len(keys.columns):
             raise ValueError("by must name at least one column to add the cells up by.")

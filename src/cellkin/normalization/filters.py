@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cellkin._arguments import check_choice, check_integer
 from cellkin._matrix import Block, Matrix, MatrixLike
-from cellkin._matrix.expression import Expression, as_counts, as_expression
+from cellkin._matrix.expression import Expression, as_counts, streamed_expression
 from cellkin._matrix.features import Features
 from cellkin._matrix.sums import group_sums
 from cellkin._parallel import Progress, scheduling
@@ -62,8 +62,8 @@ def filter_genes(
     """
     check_choice("rule", rule, RULES)
     given = {"min_count": min_count, "min_cpm": min_cpm, "min_samples": min_samples}
-    with scheduling(n_jobs, progress):
-        expression = as_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    values = streamed_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    with scheduling(n_jobs, progress), values as expression:
         rule = _resolved_rule(expression, rule, given)
         matrix = expression.matrix
         if rule == "varying":
@@ -123,7 +123,7 @@ def extremes(matrix: Matrix) -> Floats:
     """Each gene's lowest and highest value, shape (2, genes), passing over NaN."""
 
     def of_block(block: Block, rows: slice) -> Floats:
-        if matrix.is_sparse:
+        if not isinstance(block, np.ndarray):
             return np.vstack([block.nanmin(0).toarray(), block.nanmax(0).toarray()], dtype=float)
         return np.vstack([np.fmin.reduce(block), np.fmax.reduce(block)], dtype=float)
 

@@ -34,13 +34,7 @@ class LogValues:
     offset: float = 0.0
 
     def block(self, block: Block, rows: slice) -> Block:
-        """A float64 copy of a row block, without the offset, so that zeros stay zeros."""
-        block = block.astype(np.float64)
-        if self.scale is not None and self.matrix.is_sparse:
-            _log2_1p(block.data, np.repeat(self.scale[rows], np.diff(block.indptr)))
-        elif self.scale is not None:
-            _log2_1p(block, self.scale[rows, None])
-        return block
+        return log_block(block, None if self.scale is None else self.scale[rows])
 
     def dense(self, genes: NDArray[np.intp] | None = None) -> Floats:
         """The values of these columns (None is all), shape (samples, genes)."""
@@ -68,6 +62,16 @@ class LogValues:
             )
         variances = np.maximum(squares - sums**2 / observed, 0) / np.maximum(observed - 1, 1)
         return variances if self.scale is None else variances / math.log(2) ** 2
+
+
+def log_block(block: Block, scale: Floats | None) -> Block:
+    """A float64 copy of a row block as `LogValues`, without the offset, so zeros stay zeros."""
+    block = block.astype(np.float64)
+    if scale is not None and isinstance(block, np.ndarray):
+        _log2_1p(block, scale[:, None])
+    elif scale is not None:
+        _log2_1p(block.data, np.repeat(scale, np.diff(block.indptr)))
+    return block
 
 
 def _log2_1p(values: Floats, scale: Floats) -> None:

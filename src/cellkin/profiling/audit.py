@@ -1,5 +1,6 @@
 """Before and after the loop: the first members, the table of samples, and the reference."""
 
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
@@ -101,4 +102,7 @@ def tested_names(samples: Samples) -> pd.Index:
 
 def is_unchanged(expression: Expression) -> bool:
     """Whether the caller's matrix still holds what was profiled: scanpy works in place."""
-    return np.array_equal(summarize_rows(expression.matrix), expression.rows)
+    try:
+        return all(map(np.array_equal, summarize_rows(expression.matrix), expression.rows))
+    except (OSError, KeyError, ValueError, CancelledError):  # Its file or its cluster is gone.
+        return False

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from cellkin._matrix import Block
+from cellkin._kernels.features import Reader
 from cellkin._matrix.features import Features
 from cellkin.scores.samples import Members
 
@@ -42,10 +42,10 @@ def _own_correlations(members: Members) -> np.ndarray:
         profiles[:, logs.columns], logs = members.means(logs)[0], replace(logs, columns=None)
     profiles = profiles - profiles.mean(axis=1, keepdims=True)
 
-    def task(block: Block, rows: slice) -> np.ndarray:
-        return logs.read(block, rows).own_products(codes[rows], profiles)
+    def task(reader: Reader, codes: np.ndarray) -> np.ndarray:
+        return reader.own_products(codes, profiles)
 
-    totals, squares, products = np.concatenate(logs.matrix.map_rows(task, label="Outliers")).T
+    totals, squares, products = logs.stack(task, codes, label="Outliers").T
     variation = squares - totals**2 / logs.width
     lengths = np.where(variation > 1e-12 * squares, variation, 0) * (profiles**2).sum(axis=1)[codes]
     return products / np.sqrt(np.where(lengths > 0, lengths, np.inf))

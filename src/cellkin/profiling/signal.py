@@ -7,7 +7,7 @@ those genes makes them look better, and so on, until the loop has invented two g
 import numpy as np
 from scipy import special
 
-from cellkin._matrix import Block
+from cellkin._kernels.features import Reader
 from cellkin.profiling.selection import Selection
 from cellkin.scores.samples import Members
 
@@ -45,11 +45,11 @@ def _has_overwhelming_gene(members: Members, genes: np.ndarray) -> bool:
     if _log_bernstein_bound(members, genes[best], groups).min() < bar:
         return True
 
-    def count(block: Block, rows: slice) -> np.ndarray:
-        above = (examined.read(block, rows).dense() > cuts) & (codes[rows, None] >= 0)
-        return np.stack([(above & (codes[rows, None] == groups)).sum(axis=0), above.sum(axis=0)])
+    def count(reader: Reader, codes: np.ndarray) -> np.ndarray:
+        above = (reader.dense() > cuts) & (codes[:, None] >= 0)
+        return np.stack([(above & (codes[:, None] == groups)).sum(axis=0), above.sum(axis=0)])
 
-    in_group, in_all = logs.matrix.fold_rows(count)
+    in_group, in_all = examined.fold(count, codes)
     log_tails = _log_tail_bound(in_group, in_all, sizes[groups, 0], sizes.sum())
     return bool(log_tails.min() < bar)
 

@@ -27,14 +27,14 @@ class CorrelationModel(Model):
 
     def score(self, samples: Samples, genes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         # The sums are centred, so the rows need not be. A member's distance to itself is zero.
-        def task(correlations: np.ndarray, squares: np.ndarray, rows: slice) -> np.ndarray:
-            distances = means_of_others(self.sizes - correlations, codes[rows], self.sizes)
+        def task(correlations: np.ndarray, squares: np.ndarray, codes: np.ndarray) -> np.ndarray:
+            distances = means_of_others(sizes - correlations, codes, sizes)
             distances[distances < _ROUNDING] = 0
             distances[squares == 0] = np.nan
             return (silhouettes_in_each_group(distances) + 1) / 2
 
-        ranks, ones = samples.ranks(genes), np.ones(len(genes))
-        return np.concatenate(ranks.map_products(self.sums.T, ones, task, "Scores"))
+        sizes = self.sizes
+        return samples.ranks(genes).stack_products(self.sums.T, np.ones(len(genes)), task, codes)
 
     def on_genes(self, present: np.ndarray) -> Self:
         # The members cannot be ranked again, so each sum keeps its direction on the genes that

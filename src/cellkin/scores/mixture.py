@@ -41,16 +41,15 @@ class PlainMixtureModel(Model):
     ) -> np.ndarray:
         """Fit `(targets * weights) @ basis` by the `means`, given in those few coordinates."""
         # One more coordinate holds the part of a row that lies outside the span of the means.
-        means = np.pad(means, ((0, 0), (0, 1)))
+        means, sizes = np.pad(means, ((0, 0), (0, 1))), self.sizes
 
-        def task(inside: np.ndarray, squares: np.ndarray, rows: slice) -> np.ndarray:
+        def task(inside: np.ndarray, squares: np.ndarray, codes: np.ndarray) -> np.ndarray:
             outside = np.sqrt(np.maximum(squares - np.square(inside).sum(axis=1), 0))
-            x = _coefficients(means, self.sizes, np.column_stack([inside, outside]), codes[rows])
+            x = _coefficients(means, sizes, np.column_stack([inside, outside]), codes)
             totals = x.sum(axis=1, keepdims=True)
             return x / np.where(totals > 0, totals, np.nan)
 
-        table = basis * weights[:, None]
-        return np.concatenate(targets.map_products(table, weights**2, task, "Scores"))
+        return targets.stack_products(basis * weights[:, None], weights**2, task, codes)
 
 
 @dataclass(frozen=True, eq=False)

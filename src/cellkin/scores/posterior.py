@@ -91,19 +91,18 @@ class _Space:
         """The rows' coordinates, and the members' covariance about their centers."""
         # The directions, weighted by size, add up to zero, so the last need not be multiplied out.
         table = np.vstack([self.directions[:-1], self.origin * self.weights])
-        at_origin = (table * self.origin).sum(axis=1)
+        at_origin, sizes = (table * self.origin).sum(axis=1), self.sizes
 
-        def task(raw: np.ndarray, squares: np.ndarray, rows: slice) -> np.ndarray:
+        def task(raw: np.ndarray, squares: np.ndarray, codes: np.ndarray) -> np.ndarray:
             points = raw - at_origin
-            points[:, -1] = np.einsum("nk,k->n", points[:, :-1], -self.sizes[:-1] / self.sizes[-1])
-            inside = np.flatnonzero(codes[rows] >= 0)
-            own = codes[rows][inside]
+            points[:, -1] = np.einsum("nk,k->n", points[:, :-1], -sizes[:-1] / sizes[-1])
+            inside = np.flatnonzero(codes >= 0)
+            own = codes[inside]
             with_itself = (squares - 2 * raw[:, -1] + at_origin[-1])[inside]
-            points[inside, own] += (points[inside, own] - with_itself) / (self.sizes[own] - 1)
+            points[inside, own] += (points[inside, own] - with_itself) / (sizes[own] - 1)
             return points
 
-        roots = samples.roots.take(genes)
-        points = np.concatenate(roots.map_products(table.T, self.weights, task, "Scores"))
+        points = samples.roots.take(genes).stack_products(table.T, self.weights, task, codes)
         row_weights = np.append(np.sqrt(self.say / self.sizes), 0)
 
         def scatter(start: int, stop: int) -> np.ndarray:
@@ -121,22 +120,23 @@ class _Space:
         return (1 - doubt) * spread + doubt * sphere
 
     def evidence(self, points: np.ndarray, codes: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        """Log densities, up to a constant: (rows, groups)."""
+        """Log densities, up to a constant: (rows, groups). They take the place of the points."""
         transform = products(_inverse_root(spread)[0], self.whitening)
         centers = products(self.centers, transform)
         lengths = np.square(centers).sum(axis=1)
         stretch = (self.sizes / (self.sizes - 1)) ** 2  # of a member's distance, once left out
 
-        def task(start: int, stop: int) -> np.ndarray:
+        def task(start: int, stop: int) -> None:
             crossed, squares = projection.project(products(points[start:stop], transform), centers)
             distances = np.maximum(squares[:, None] - 2 * crossed + lengths, 0)
             inside = np.flatnonzero(codes[start:stop] >= 0)
             own = codes[start:stop][inside]
             distances[inside, own] *= stretch[own]
             exponent = -(DEGREES_OF_FREEDOM + self.dimensions) / 2
-            return exponent * np.log(DEGREES_OF_FREEDOM + distances)
+            points[start:stop] = exponent * np.log(DEGREES_OF_FREEDOM + distances)
 
-        return np.concatenate(map_blocks(task, len(points), rows_per_block(len(centers))))
+        map_blocks(task, len(points), rows_per_block(len(centers)))
+        return points
 
 
 def _correlations(means: np.ndarray) -> np.ndarray:
@@ -152,7 +152,11 @@ def _inverse_root(covariance: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _probabilities(evidence: np.ndarray, labels: np.ndarray, model: LabelModel) -> np.ndarray:
-    def task(start: int, stop: int) -> np.ndarray:
-        return label_model.probabilities(evidence[start:stop], labels[start:stop], *model)
+    """They take the place of the evidence."""
 
-    return np.concatenate(map_blocks(task, len(evidence), rows_per_block(evidence.shape[1])))
+    def task(start: int, stop: int) -> None:
+        rows = slice(start, stop)
+        evidence[rows] = label_model.probabilities(evidence[rows], labels[rows], *model)
+
+    map_blocks(task, len(evidence), rows_per_block(evidence.shape[1]))
+    return evidence

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cellkin._arguments import check_choice
 from cellkin._matrix import MatrixLike
-from cellkin._matrix.expression import Expression, as_expression
+from cellkin._matrix.expression import Expression, streamed_expression
 from cellkin._matrix.labels import ColumnLike, Labels, as_labels
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
@@ -52,8 +52,8 @@ def membership(
     >>> membership(counts, ["a", "a", "b", "b", None]).idxmax(axis=1).tolist()
     ['a', 'a', 'b', 'b', 'a']
     """
-    with scheduling(n_jobs, progress):
-        expression = as_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    given = streamed_expression(X, data=data, log_base=log_base, layer=layer, use_raw=use_raw)
+    with scheduling(n_jobs, progress), given as expression:
         matrix = expression.matrix
         score = resolve_score(expression, score)
         model = MODELS[model_name(score, nnls_weights)]
@@ -98,7 +98,7 @@ def reference_labels(labels: Labels, usable: np.ndarray, least: int) -> Labels:
 def members_of(samples: Samples, references: Labels) -> Members:
     n_rows, n_groups = len(samples), len(references.levels)
     require_memory(
-        8 * n_groups * (6 * n_rows + 14 * len(samples.genes) + 12 * n_groups),
+        8 * n_groups * (4 * n_rows + 14 * len(samples.genes) + 12 * n_groups),
         f"Scoring {n_rows:,} samples against {n_groups:,} groups",
         f"Check that {references.name} is the column of groups, or use coarser ones.",
     )

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cellkin._matrix import Matrix
-from cellkin._matrix.expression import Expression, RowSummary
+from cellkin._matrix.expression import Expression
 from cellkin.api.heatmaps.build import heatmap
 from cellkin.api.heatmaps.result import Heatmap
 from cellkin.api.heatmaps.values import AUTO_GENES
@@ -37,7 +36,7 @@ def marker_heatmap(
         expression = replace(expression, matrix=as_text, requested_data=expression.data)
     has_values = expression.rows.nonzero > 0
     if not has_values.all():
-        expression, samples = _some_rows(expression, has_values), samples[has_values]
+        expression, samples = expression.part(np.flatnonzero(has_values), None), samples[has_values]
     fate = pd.Categorical(fates(samples), FATES)
     options: dict = {
         "annotations": {"group": samples["group"].array, "outcome": fate},
@@ -53,15 +52,10 @@ def marker_heatmap(
         )
     if len(best) < len(genes):
         options["title"] = f"The strongest {len(best):,} of {len(genes):,} genes"
-    return heatmap(expression, genes=tested[best], **options)
-
-
-def _some_rows(expression: Expression, rows: np.ndarray) -> Expression:
-    matrix = expression.matrix
-    names = np.flatnonzero(rows) if matrix.row_names is None else matrix.row_names[rows]
-    kept = Matrix(matrix.values[rows], pd.Index(names), matrix.column_names, var=matrix.var)
-    summary = RowSummary(*(column[rows] for column in expression.rows))
-    return replace(expression, matrix=kept, rows=summary, requested_data=expression.data)
+    columns = tested[best]
+    if matrix.is_streamed:
+        expression, columns = expression.part(None, columns).loaded(), np.arange(len(best))
+    return heatmap(expression, genes=columns, **options)
 
 
 def _best_of_each_group(table: pd.DataFrame, genes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """New rows and given centers, with their columns in the order of the clustered matrix."""
 
-from cellkin._matrix import Matrix, as_matrix
+from cellkin._matrix import Matrix
 
 
 def with_columns_of(fitted: Matrix, given: Matrix, name: str) -> Matrix:
@@ -21,4 +21,4 @@ def with_columns_of(fitted: Matrix, given: Matrix, name: str) -> Matrix:
             f"{name} lacks {(positions < 0).sum()} of the fitted columns (first: "
             f"{fitted.column_label(positions.argmin())}). Add them, or fit without."
         )
-    return Matrix(as_matrix(given.values[:, positions]).values, given.row_names, wanted)
+    return given.part(columns=positions)

@@ -1,0 +1,184 @@
+"""A Dask array, worked on where its chunks are: a job travels out, and its results come back."""
+
+import copy
+import pickle
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+import cloudpickle
+import dask
+import numpy as np
+from dask.base import get_scheduler
+from dask.optimization import cull
+
+from cellkin._matrix.blocks import Block, as_block, check_form, is_instance, joined, selected
+from cellkin._matrix.streams import Pass, Piece, Source
+from cellkin._parallel import scheduling, stage, thread_count
+
+Graph = dict[Any, Any]
+
+# Small chunks are joined, as each piece costs a task and its own sums.
+PIECE_VALUES, FEWEST_PIECES = 1 << 24, 8
+# The first chunk stands for all, so pieces are safe from its being unusually empty.
+_LEAST_DENSITY = 0.02
+_RESULTS_COMBINED = 8
+# Workers spill to disk from 0.6 of their memory on.
+_SHARE_OF_MEMORY_TO_HOLD = 0.5
+
+
+class DaskSource(Source):
+    def __init__(self, array: Any, name: str) -> None:
+        check_form(array, name)
+        if np.isnan(array.shape).any():
+            raise ValueError(
+                f"The chunks of {name} have unknown sizes. Call its compute_chunk_sizes() first."
+            )
+        self.shape, self.dtype, self._array, self._name = array.shape, array.dtype, array, name
+        keys, heights = array.__dask_keys__(), np.array(array.chunks[0])
+        self._graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+        self._held: dict[int, Any] = {}
+        probe = _key("probe")
+        first_chunk = self._graph[keys[heights.nonzero()[0][0]][np.argmax(array.chunks[1])]]
+        self.is_sparse, density = self._compute({probe: (_describe, first_chunk, name)}, [probe])[0]
+        self.stored = int(max(density, _LEAST_DENSITY) * self.shape[0] * self.shape[1])
+        values = min(self.stored / FEWEST_PIECES, PIECE_VALUES)
+        self._chunks_of = _in_pieces(keys, heights, values * self.shape[0] / max(self.stored, 1))
+
+    def bounds(self, least_rows: int) -> list[int]:
+        return [*self._chunks_of, self.shape[0]]
+
+    def run(self, work: Pass, pieces: list[Piece]) -> None:
+        job = _key("job")
+        graph: Graph = {job: cloudpickle.dumps((work.job, work.combine))}
+        keys = _keys("pass", len(pieces))
+        for key, piece in zip(keys, pieces, strict=True):
+            graph[key] = (partial(_work_on, piece), job, self._rows_from(piece.start))
+        while work.combine and len(keys) > _RESULTS_COMBINED:
+            step = _RESULTS_COMBINED
+            parts = [keys[start : start + step] for start in range(0, len(keys), step)]
+            keys = _keys("combine", len(parts))
+            graph |= {key: (_combine, job, part) for key, part in zip(keys, parts, strict=True)}
+        results = self._compute(graph, keys, work.label)
+        while results:
+            work.consume(results.pop(0))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """If the workers have room, they read and check each piece once and keep it."""
+        client = self._client()
+        if self._held or client is None or not self._worth_holding(client):
+            yield
+            return
+        keys = _keys("rows", len(self._chunks_of))
+        graph = dict(zip(keys, map(self._rows_from, self._chunks_of), strict=True))
+        self._held = dict(zip(self._chunks_of, self._submit(client, graph, keys), strict=True))
+        try:
+            yield
+        finally:
+            for future in self._held.values():
+                future.release()
+            self._held = {}
+
+    def _worth_holding(self, client: Any) -> bool:
+        from distributed import futures_of
+
+        if len(futures_of(self._array)) == self._array.npartitions == len(self._chunks_of):
+            return False  # The caller's persisted chunks are the pieces.
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        room = sum(
+            _SHARE_OF_MEMORY_TO_HOLD * worker["memory_limit"] - worker["metrics"]["managed_bytes"]
+            for worker in workers
+        )
+        return self.nbytes < room
+
+    def _rows_from(self, start: int) -> Any:
+        """The computation of a piece. It includes its chunks', so no chunk is sent to another."""
+        if self._held:
+            return self._held[start]
+        chunks = [[self._graph[key] for key in row] for row in self._chunks_of[start]]
+        return (partial(_assemble, self.is_sparse, self._name), chunks)
+
+    def _client(self) -> Any:
+        owner = getattr(get_scheduler(collections=[self._array]), "__self__", None)
+        return owner if is_instance(owner, "distributed", "Client") else None
+
+    def _needed(self, graph: Graph, keys: list[Any]) -> Graph:
+        held = {future.key: future for future in self._held.values()}
+        return cull((held or self._graph) | graph, keys)[0]
+
+    def _submit(self, client: Any, graph: Graph, keys: list[Any]) -> list[Any]:
+        # The graph holds a label and a scale for each cell, which is not the mistake warned of.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            return client.get(self._needed(graph, keys), keys, sync=False)
+
+    def _compute(self, graph: Graph, keys: list[Any], label: str | None = None) -> list[Any]:
+        client = self._client()
+        if client is None:
+            get: Callable[..., Any] = get_scheduler(collections=[self._array])
+            return list(get(self._needed(graph, keys), keys, num_workers=thread_count()))
+        futures, results = self._submit(client, graph, keys), []
+        step = -(-len(futures) // 20) + 7
+        try:
+            with stage(label, len(futures)) as report:
+                for start in range(0, len(futures), step):
+                    results += client.gather(futures[start : start + step])
+                    report(len(results))
+        finally:
+            for future in futures:
+                future.release()
+        return results
+
+
+def _key(name: str) -> str:
+    return f"cellkin-{name}-{uuid.uuid4().hex}"
+
+
+def _keys(name: str, count: int) -> list[Any]:
+    stem = _key(name)
+    return [(stem, number) for number in range(count)]
+
+
+def _in_pieces(keys: list[list[Any]], heights: np.ndarray, rows: float) -> dict[int, list[Any]]:
+    """The rows of chunks in each piece of about so many rows, by the row that it starts at."""
+    alone = heights.max() > rows / 4
+    pieces: dict[int, list[Any]] = {}
+    start = first = 0
+    for row_of_chunks, height in zip(keys, heights.tolist(), strict=True):
+        if alone or start - first >= rows:
+            first = start
+        if height:
+            pieces.setdefault(first, []).append(row_of_chunks)
+        start += height
+    return pieces
+
+
+def _describe(chunk: Any, name: str) -> tuple[bool, float]:
+    with scheduling(1):
+        block = as_block(chunk, name)
+    return not isinstance(block, np.ndarray), block.size / (block.shape[0] * block.shape[1])
+
+
+def _assemble(sparse: bool, name: str, chunks: list[list[Any]]) -> Block:
+    from scipy.sparse import csr_array
+
+    def checked(chunk: Any) -> Block:
+        block = as_block(chunk, name)
+        if isinstance(block, np.ndarray):
+            return csr_array(block) if sparse else block
+        return block if sparse else block.toarray()
+
+    with scheduling(1):
+        return joined([joined([checked(c) for c in row if c.shape[1]], axis=1) for row in chunks])
+
+
+def _work_on(piece: Piece, job: bytes, block: Block) -> Any:
+    with scheduling(1):  # The worker has its own threads.
+        return pickle.loads(job)[0](selected(block, piece.picked, None), *piece.arguments)
+
+
+def _combine(job: bytes, results: list[Any]) -> Any:
+    # A task may run again, so it must leave its inputs as they are.
+    return reduce(pickle.loads(job)[1], results[1:], copy.deepcopy(results[0]))
