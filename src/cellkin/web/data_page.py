@@ -12,6 +12,7 @@ from cellkin._matrix import as_matrix
 from cellkin._memory import format_bytes
 from cellkin.web import datasets, jobs, widgets
 from cellkin.web.datasets import Dataset
+from cellkin.web.wording import in_page_words
 from cellkin.web.workspaces import Workspace
 
 _SLOTS = ("matrix", "sheet", "tx2gene")
@@ -163,10 +164,7 @@ def _preview(dataset: Dataset) -> TagChild:
     adata, noun = dataset.adata, dataset.noun
     heading = ui.h4(f"{adata.n_obs:,} {noun}s and {adata.n_vars:,} genes")
     if dataset.problem:
-        advice = ui.p(
-            "You can say what the values and samples are on the left.", class_="mb-0 mt-2"
-        )
-        return heading, widgets.alert([dataset.problem, advice]), _corner(dataset)
+        return heading, widgets.alert(in_page_words(dataset.problem)), _corner(dataset)
     base = dataset.log_base
     values = "counts" if base is None else f"logarithms to base {base:.3g}".replace("2.72", "e")
     rows = "single cells" if dataset.data == "cells" else "bulk samples"

@@ -16,6 +16,7 @@ from shiny.session import require_active_session
 from cellkin._parallel import scheduling
 from cellkin.api.workflows import refusal_text
 from cellkin.web.widgets import alert
+from cellkin.web.wording import in_page_words
 
 T = TypeVar("T")
 
@@ -94,7 +95,8 @@ class Job(Generic[T]):
                 return alert("Cancelled.", "secondary")
             if state == "error":
                 return alert(_message(task.error()))
-            return [alert(text, "warning") for text in self._run.warnings if state == "success"]
+            shown = self._run.warnings if state == "success" else []
+            return [alert(in_page_words(text), "warning") for text in shown]
 
         @session.output(id=f"{name}_progress")
         @render.ui
@@ -133,6 +135,6 @@ class Job(Generic[T]):
 
 def _message(error: BaseException) -> str:
     if text := refusal_text(error):
-        return text
+        return in_page_words(text)
     _log.error("A job failed.", exc_info=error)
     return f"Unexpected {error!r}. The server's terminal shows where."
