@@ -1,5 +1,6 @@
-"""python -m benchmarks [NAME...] runs benchmarks/test_NAME.py, or all, and rewrites the page.
+"""python -m benchmarks [NAME...] runs benchmarks/test_NAME.py, and rewrites its table.
 
+Without names it runs all but those that start with "long".
 Each module has a process of its own, so that none inherits another's memory, threads or crash.
 """
 
@@ -33,18 +34,19 @@ def machine():
 
 
 def main(names):
-    modules = [FOLDER / f"test_{name}.py" for name in names] or sorted(FOLDER.glob("test_*.py"))
+    usual = sorted(set(FOLDER.glob("test_*.py")) - set(FOLDER.glob("test_long*.py")))
+    modules = [FOLDER / f"test_{name}.py" for name in names] or usual
     start, failed = time.perf_counter(), []
     for module in modules:
         print(f"\n{module.name}", flush=True)
         options = ["-q", "--write-docs", "--benchmark-quiet", "--disable-warnings"]
         if subprocess.call([sys.executable, "-m", "pytest", module, *options]):
             failed.append(module.name)
-    page = tables.PAGE.read_text()
+    page = tables.PAGE.read_text(encoding="utf-8")
     rows = tables.rows_in(page)
     missed = [line for line in rows if tables.MISSED in line]
     summary = f"{machine()}\n{len(rows) - len(missed)} of the {len(rows)} rows meet their goal."
-    tables.PAGE.write_text(tables.with_section(page, "summary", summary))
+    tables.PAGE.write_text(tables.with_section(page, "summary", summary), encoding="utf-8")
     print("", summary, "", *tables.HEADER, *missed, sep="\n")
     print(f"\nTook {(time.perf_counter() - start) / 60:.0f} minutes.")
     return f"Failed: {', '.join(failed)}" if failed else 0

@@ -60,9 +60,9 @@ def pytest_runtest_makereport(item, call):
         UNMEASURED[name].append(item.name)
     if call.when == "teardown" and config.getoption("write_docs"):
         some = bool(config.option.keyword) or any("::" in argument for argument in config.args)
-        page = tables.PAGE.read_text()
+        page = tables.PAGE.read_text(encoding="utf-8")
         page = tables.with_table(page, name, ROWS[name], UNMEASURED[name], keep_others=some)
-        tables.PAGE.write_text(page)
+        tables.PAGE.write_text(page, encoding="utf-8")
     return report
 
 

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 # Calls are repeated for about this long, and the fastest counts.
-REPEAT_SECONDS = 0.4
+REPEAT_SECONDS = 0.3
 # A call that takes longer is timed once.
 SLOW_SECONDS = 3.0
 # A child's peak starts at its parent's, so commands are started from a process that holds nothing.
@@ -107,11 +107,13 @@ def command(*arguments, **options):
 
 
 def in_r(code, *arguments):
-    """The `Cost` of each `cost(expression)` in R code, which leaves out R's start-up."""
+    """The `Cost` of each `cost(expression)` in R code, and the other lines that it prints."""
     if not shutil.which("Rscript"):
         pytest.skip("Rscript is not installed")
     with tempfile.NamedTemporaryFile("w", suffix=".R") as script:
         script.write(Path(__file__).with_suffix(".R").read_text() + code)
         script.flush()
         lines = run("Rscript", script.name, *arguments)[1].splitlines()
-    return [Cost(*map(float, line.split()[1:])) for line in lines if line.startswith("cost ")]
+    return [
+        Cost(*map(float, line.split()[1:])) if line.startswith("cost ") else line for line in lines
+    ]

@@ -1,13 +1,14 @@
 # The profiling loop for two groups, on DESeq2 and cluster::silhouette.
-# Usage: Rscript profile_loop.R FOLDER. Prints its seconds, then each iteration's genes on a line.
+# It follows measuring.R, takes a folder, and prints its cost, then each iteration's genes on a line.
 suppressMessages(library(DESeq2))
 folder <- commandArgs(trailingOnly = TRUE)[1]
-counts <- as.matrix(read.delim(file.path(folder, "counts.tsv.gz"), row.names = 1))
-group <- factor(read.delim(file.path(folder, "samples.tsv"))$condition)
+all_counts <- as.matrix(read.delim(file.path(folder, "counts.tsv.gz"), row.names = 1))
+labels <- factor(read.delim(file.path(folder, "samples.tsv"))$condition)
 
-selected <- list()
-seconds <- system.time({
-  counts <- counts[apply(counts, 1, max) >= 10, ]
+cost({
+  selected <- list()
+  group <- labels
+  counts <- all_counts[apply(all_counts, 1, max) >= 10, ]
   repeat {
     dds <- DESeqDataSetFromMatrix(counts, data.frame(group), ~group)
     table <- results(DESeq(dds, quiet = TRUE))
@@ -19,5 +20,5 @@ seconds <- system.time({
     counts <- counts[, kept]
     group <- group[kept]
   }
-})[["elapsed"]]
-writeLines(c(format(seconds), unlist(selected)))
+})
+writeLines(unlist(selected))

@@ -46,7 +46,7 @@ def row(job, ours, peers, target, memory_limit=None):
     return f"| {' | '.join([*cells, ', '.join(goals) + f' {MISSED}' * (not met)])} |"
 
 
-def _job(line):
+def job_of(line):
     return line.split(" | ")[0].removeprefix("| ")
 
 
@@ -69,7 +69,7 @@ def with_table(page, name, rows, unmeasured=(), *, keep_others=False):
     """The page with a module's table rewritten, or with only these rows of it if `keep_others`."""
     old = _section(name).search(page)
     kept = rows_in(old[0]) if old and keep_others else []
-    lines = [*HEADER, *{_job(line): line for line in [*kept, *rows]}.values()]
+    lines = [*HEADER, *{job_of(line): line for line in [*kept, *rows]}.values()]
     if unmeasured:
         lines += ["", f"Failed or skipped: {', '.join(f'`{test}`' for test in unmeasured)}."]
     return with_section(page, name, "\n".join(lines))

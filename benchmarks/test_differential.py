@@ -1,66 +1,100 @@
 """Differential expression and normalisation beside R and its Python ports."""
 
-import shutil
-import subprocess
 import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import cellkin as ck
+from benchmarks import peers
+from benchmarks.measuring import measure
 
-N_GENES = 20_000
 GOALS = {"deseq2": 30, "edger": 20, "edger_glm": 20, "voom": 10, "limma_trend": 2}
+WITH_COVARIATES = ["deseq2", "edger_glm", "voom"]
 sizes = pytest.mark.parametrize("n_samples", [12, 200])
 
 
 @cache
 def experiment(n_samples):
-    return ck.simulate(n_samples, N_GENES, n_batches=3)
+    return ck.simulate(n_samples, 20_000, n_batches=3)
 
 
-def seconds_in_r(job, adata, columns, folder):
-    if not shutil.which("Rscript"):
-        pytest.skip("Rscript is not installed")
-    adata.X.astype(np.int32).tofile(folder / "counts.bin")
-    adata.obs[columns].to_csv(folder / "samples.tsv", sep="\t", index=False)
-    script = Path(__file__).with_name("time_differential.R")
-    command = ["Rscript", script, job, folder / "counts.bin", folder / "samples.tsv"]
-    return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+def real(data_dir, name):
+    folder = data_dir / name
+    return ck.read(next(folder.glob("[ce]*[sr].tsv.gz")), samples=folder / "samples.tsv")
 
 
-def call(adata, method, covariates=None):
-    return lambda: ck.differential_expression(adata, "group", method=method, covariates=covariates)
+def call(adata, method, groups="group", **options):
+    return lambda: ck.differential_expression(adata, groups, method=method, **options)
+
+
+def job(method, detail):
+    return f"`differential_expression` {method}, {detail}"
 
 
 @sizes
 @pytest.mark.parametrize("method", GOALS)
-def test_groups(race, tmp_path, method, n_samples):
+def test_groups(race, method, n_samples):
     adata = experiment(n_samples)
-    peers = {"R": seconds_in_r(method, adata, ["group"], tmp_path)}
-    race(f"`{method}`, {n_samples} x 20,000", call(adata, method), peers, GOALS[method])
+    r = {"R": peers.bioconductor(method, adata.X, adata.obs["group"])}
+    race(job(method, f"{n_samples} x 20,000"), call(adata, method), r, GOALS[method])
 
 
-@sizes
-@pytest.mark.parametrize("method", ["deseq2", "edger_glm", "voom"])
-def test_covariates(race, tmp_path, method, n_samples):
+def race_with_a_batch(race, method, n_samples):
     adata = experiment(n_samples)
-    peers = {"R": seconds_in_r(method, adata, ["group", "batch"], tmp_path)}
-    job = f"`{method}` with a batch, {n_samples} x 20,000"
-    race(job, call(adata, method, "batch"), peers, GOALS[method] // 2)
+    r = {"R": peers.bioconductor(method, adata.X, adata.obs[["group", "batch"]])}
+    ours = call(adata, method, covariates="batch")
+    race(job(method, f"with a batch, {n_samples} x 20,000"), ours, r, GOALS[method] // 2)
 
 
-@sizes
+@pytest.mark.parametrize("method", WITH_COVARIATES)
+def test_covariates(race, method):
+    race_with_a_batch(race, method, 12)
+
+
 @pytest.mark.parametrize(
-    ("name", "job", "goal"), [("tmm_factors", "tmm", 10), ("size_factors", "size_factors", 2)]
+    ("name", "method", "options"),
+    [
+        ("bulk/pasilla", "edger", {}),
+        ("bulk/pickrell", "voom", {}),
+        ("microarray/golub", "limma", {"log_base": 2}),
+    ],
 )
-def test_factors(race, tmp_path, name, job, goal, n_samples):
-    adata = experiment(n_samples)
-    peers = {"R": seconds_in_r(job, adata, ["group"], tmp_path)}
-    race(f"`{name}`, {n_samples} x 20,000", lambda: getattr(ck, name)(adata), peers, goal)
+def test_real_data(race, data_dir, name, method, options):
+    adata = real(data_dir, name)
+    r = {"R": peers.bioconductor(method, adata.X, adata.obs["condition"])}
+    detail = f"`{name.partition('/')[2]}`, {adata.n_obs} x {adata.n_vars:,}"
+    race(job(method, detail), call(adata, method, "condition", **options), r)
+
+
+# job: (ours, the job in R, goal)
+NORMALISATIONS = {
+    "`size_factors`": (ck.size_factors, "size_factors", 2),
+    "`tmm_factors`": (ck.tmm_factors, "tmm", 10),
+    "`tmm_factors` tmmwsp": (lambda X: ck.tmm_factors(X, method="tmmwsp"), "tmmwsp", 2),
+    "`filter_genes` expr": (lambda X: ck.filter_genes(X, "group", rule="expr"), "filter", 2),
+    "`log_cpm`": (ck.log_cpm, "log_cpm", 2),
+    "`normalize`": (ck.normalize, "normalize", 2),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "n_samples"),
+    [*((name, 12) for name in NORMALISATIONS), ("`size_factors`", 200), ("`tmm_factors`", 200)],
+)
+def test_normalisation(race, name, n_samples):
+    (ours, theirs, goal), adata = NORMALISATIONS[name], experiment(n_samples)
+    r = {"R": peers.bioconductor(theirs, adata.X, adata.obs["group"])}
+    race(f"{name}, {n_samples} x 20,000", lambda: ours(adata), r, goal)
+
+
+@pytest.mark.parametrize("shape", [(12, 500), (12, 20_000), (20_000, 2000)])
+def test_zscore(race, shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    numpy = {"NumPy": lambda: peers.zscores(X)}
+    race("`zscore`, {:,} x {:,}".format(*shape), lambda: ck.zscore(X), numpy)
 
 
 def pydeseq2(adata):
@@ -106,18 +140,21 @@ PORTS = {
 }
 
 
-@sizes
-@pytest.mark.parametrize("method", PORTS)
-def test_ports(race, method, n_samples):
+def race_the_port(race, method, n_samples):
     adata, (name, port) = experiment(n_samples), PORTS[method]
     with warnings.catch_warnings(action="ignore"):
         port(adata[:, :300].copy())  # Imports and compilation are not timed.
-        peers = {name: lambda: port(adata)}
-        race(f"`{method}`, {n_samples} x 20,000", call(adata, method), peers)
+        detail = f"{n_samples} x 20,000, beside a port"
+        race(job(method, detail), call(adata, method), {name: lambda: port(adata)})
+
+
+@pytest.mark.parametrize("method", PORTS)
+def test_ports(race, method):
+    race_the_port(race, method, 12)
 
 
 @pytest.mark.parametrize("method", ["deseq2", "edger", "voom"])
 def test_time_is_linear_in_the_samples(race, method):
     large, small = experiment(2000), experiment(200)
-    peers = {"ten runs on 200 samples": lambda: [call(small, method)() for _ in range(10)]}
-    race(f"`{method}`, 2,000 x 20,000", call(large, method), peers, 1)
+    tenths = {"ten runs on 200 samples": 10 * measure(call(small, method)).seconds}
+    race(job(method, "2,000 x 20,000"), call(large, method), tenths, 1)

@@ -1,50 +1,128 @@
-"""From a matrix to a PNG beside seaborn's clustermap, and the memory of a very large heat map."""
+"""From a matrix or a result to a file that shows it."""
 
-import subprocess
-import sys
+import io
 
-import matplotlib.pyplot as plt
 import numpy as np
+import plotly.express
 import pytest
-import seaborn
+from matplotlib.figure import Figure
+from scipy.cluster import hierarchy
 
 import cellkin as ck
+from benchmarks import peers
+from benchmarks.inputs import clustered
 
 
-@pytest.mark.parametrize(("shape", "target"), [((200, 20), 1), ((20, 200), 1), ((5000, 2000), 10)])
-def test_matrix_to_png(race, tmp_path, shape, target):
-    """Both z-score the genes and use average linkage. seaborn keeps its 100 dpi; ours is 300."""
-    pytest.importorskip("fastcluster")
+def logs(n_samples, n_genes):
     rng = np.random.default_rng(0)
-    centers = rng.normal(8, 1, size=(10, shape[1]))
-    logs = centers[rng.integers(10, size=shape[0])] + rng.normal(size=shape)
+    centers = rng.normal(8, 1, size=(10, n_genes))
+    return centers[rng.integers(10, size=n_samples)] + rng.normal(size=(n_samples, n_genes))
 
-    def clustermap():
-        grid = seaborn.clustermap(logs.T, z_score=0, cmap="RdBu_r", center=0)
-        grid.figure.savefig(tmp_path / "peer.png")
-        plt.close(grid.figure)
 
+@pytest.mark.parametrize(
+    ("shape", "suffix", "target"),
+    [((200, 20), "png", 1), ((20, 200), "png", 1), ((5000, 2000), "png", 10),
+     ((60, 500), "pdf", 2), ((60, 500), "svg", 2)],
+)  # fmt: skip
+def test_matrix_to_picture(race, tmp_path, shape, suffix, target):
+    """Both z-score the genes and use average linkage."""
+    X, path = logs(*shape), tmp_path / f"heatmap.{suffix}"
     race(
-        f"heat map to PNG, {shape[0]:,} samples x {shape[1]:,} genes",
-        lambda: ck.heatmap(logs, log_base=2, genes="all").save(tmp_path / "ours.png"),
-        {"seaborn with fastcluster": clustermap},
+        f"`heatmap` and `Heatmap.save` to {suffix.upper()}, {shape[0]:,} x {shape[1]:,}",
+        lambda: ck.heatmap(X, log_base=2, genes="all").save(path),
+        {"seaborn with fastcluster": lambda: peers.clustermap(X, path)},
         target,
     )
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak as Linux reports it")
-@pytest.mark.parametrize("split", ["group", None])
-def test_fifty_thousand_cells_draw_within_4_gb(tmp_path, capsys, split):
-    code = f"""
-import time, cellkin as ck
-cells = ck.simulate(50_000, 2000, data="cells", n_groups=10)
-start = time.perf_counter()
-ck.heatmap(cells, genes=500, annotations="group", split_samples={split!r}).save("cells.png")
-status = open("/proc/self/status").read().split()
-print(time.perf_counter() - start, status[status.index("VmHWM:") + 1])
-"""
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
-    seconds, kilobytes = map(float, output.split())
-    with capsys.disabled():
-        print(f"\n50,000 x 500, {split=}: {seconds:.1f} s, peak {kilobytes * 1024e-9:.2f} GB")
-    assert kilobytes * 1024 < 4e9
+def race_fifty_thousand_cells(race, folder, how, **options):
+    cells = ck.simulate(50_000, 2000, data="cells", n_groups=10)
+    race(
+        f"`heatmap` to PNG, 50,000 cells x 500 genes, {how}",
+        lambda: ck.heatmap(cells, genes=500, annotations="group", **options).save(folder / "a.png"),
+        {},
+        memory_limit=4e9,
+    )
+
+
+def test_fifty_thousand_cells(race, tmp_path):
+    race_fifty_thousand_cells(race, tmp_path, "split into 10 groups", split_samples="group")
+
+
+def test_interactive(race):
+    drawn = ck.heatmap(logs(100, 2000), log_base=2)
+    plain = {"plotly, without trees": lambda: plotly.express.imshow(drawn.values).to_html()}
+    race("`Heatmap.to_html`, 100 x 2,000", drawn.to_html, plain, 1)
+
+
+def newick(node, parent_height):
+    """The recursion over `to_tree` that is usually pasted in."""
+    children = (node.left, node.right) if not node.is_leaf() else ()
+    inside = (
+        f"({','.join(newick(child, node.dist) for child in children)})" if children else node.id
+    )
+    return f"{inside}:{parent_height - node.dist}"
+
+
+@pytest.mark.parametrize("n", [100, 20_000])
+def test_newick(race, n):
+    Z = ck.linkage(clustered(n, 10), "ward")
+    scipy = {"SciPy's `to_tree`": lambda: newick(hierarchy.to_tree(Z), Z[-1, 2])}
+    race(f"`to_newick`, n = {n:,}", lambda: ck.to_newick(Z), scipy)
+
+
+def test_newick_of_a_heatmap(race):
+    drawn = ck.heatmap(logs(1000, 50), log_base=2)
+    Z = drawn.sample_linkage
+    scipy = {"SciPy's `to_tree`": lambda: newick(hierarchy.to_tree(Z), Z[-1, 2])}
+    race("`Heatmap.to_newick`, n = 1,000", drawn.to_newick, scipy)
+
+
+def png(figure):
+    figure.savefig(io.BytesIO(), format="png", dpi=100)
+
+
+@pytest.mark.parametrize("n", [30, 2000])
+def test_dendrogram(race, n):
+    Z = ck.linkage(clustered(n, 10), "ward")
+
+    def drawn(draw):
+        figure = Figure()
+        draw(Z, ax=figure.subplots())
+        png(figure)
+
+    scipy = {"SciPy": lambda: drawn(hierarchy.dendrogram)}
+    race(f"`dendrogram` to PNG, n = {n:,}", lambda: drawn(ck.dendrogram), scipy)
+
+
+FITS = {
+    "KMeansResult": lambda X: ck.kmeans(X, 9),
+    "FuzzyResult": lambda X: ck.fuzzy_cmeans(X, 9),
+    "SomResult": lambda X: ck.som(X, (3, 3)),
+    "SotaResult": lambda X: ck.sota(X, 9),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_cluster_profiles(race, name):
+    X = clustered(6000, 20)
+    result = FITS[name](X)
+
+    def panels():
+        figure = Figure(figsize=result_size)
+        for cluster, ax in enumerate(figure.subplots(3, 3).flat):
+            ax.plot(X[result.labels == cluster].T, color="gray", linewidth=0.3)
+            ax.plot(result.centers[cluster])
+        png(figure)
+
+    result_size = result.plot().get_size_inches()
+    race(f"`{name}.plot` to PNG, 6,000 x 20", lambda: png(result.plot()), {"matplotlib": panels})
+
+
+@pytest.mark.parametrize(("n", "data"), [(12, "bulk"), (20_000, "cells")])
+def test_report(race, tmp_path, n, data):
+    adata = ck.simulate(n, 10_000, data=data, n_groups=2 if data == "bulk" else 8, mislabeled=0.05)
+    result, size = ck.profile(adata, "group"), f"{n:,} x 10,000"
+    race(f"`Profile.plot` to PNG, {size}", lambda: png(result.plot()), {})
+    race(f"`Profile.to_html`, {size}", result.to_html, {})
+    race(f"`Profile.save`, {size}", lambda: result.save(tmp_path), {})

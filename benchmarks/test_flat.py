@@ -1,27 +1,24 @@
 """Flat clusterings at equal iterations. k-means and its peers start from the same centers."""
 
-import shutil
-import subprocess
 import timeit
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.cluster import BisectingKMeans, KMeans
+from scipy.cluster import vq
+from scipy.spatial import distance
+from sklearn.cluster import AgglomerativeClustering, BisectingKMeans, KMeans
+from sklearn.metrics import silhouette_score
 
 import cellkin as ck
+from benchmarks.peers import kohonen
+from cellkin import sklearn as estimators
 
 ITERATIONS = 20
 SIZES = pytest.mark.parametrize(("n", "d", "k"), [(200_000, 50, 50), (6000, 80, 12)])
 # Noise is the worst case: the centers keep moving, so few rows can be skipped.
 KINDS = pytest.mark.parametrize("kind", ["clusters", "noise"])
-KOHONEN = """
-library(kohonen)
-x <- matrix(readBin("{path}", "double", {n} * {d}), ncol = {d}, byrow = TRUE)
-grid <- somgrid({width}, {height}, "hexagonal")
-seconds <- function(mode) system.time(som(x, grid, rlen = {epochs}, mode = mode))[["elapsed"]]
-cat(min(seconds("batch"), seconds("pbatch")))
-"""
 
 
 def rows(n, d, k, kind="clusters"):
@@ -49,19 +46,18 @@ def test_kmeans(race, n, d, k, kind):
 
 
 @SIZES
-@KINDS
-def test_kmeans_float32(race, n, d, k, kind):
+def test_kmeans_float32(race, n, d, k):
     faiss, intelex = pytest.importorskip("faiss"), pytest.importorskip("sklearnex.cluster")
-    X = rows(n, d, k, kind).astype(np.float32)
+    X = rows(n, d, k, "noise").astype(np.float32)
     model = faiss.Kmeans(d, k, niter=ITERATIONS, max_points_per_centroid=n)
     peers = {
         "faiss": lambda: model.train(X, init_centroids=X[:k]),
         "scikit-learn-intelex": peer_lloyd(intelex.KMeans, X, X[:k]),
     }
-    race(f"`kmeans`, {n:,} x {d}, k = {k}, {kind}, float32 input", lloyd(X, X[:k]), peers, 1)
+    race(f"`kmeans`, {n:,} x {d}, k = {k}, noise, float32 input", lloyd(X, X[:k]), peers, 1)
 
 
-@SIZES
+@pytest.mark.parametrize(("n", "d", "k"), [(200_000, 50, 50), (6000, 80, 12), (100, 20, 4)])
 def test_kmeans_with_seeding(race, n, d, k):
     X = rows(n, d, k)
     race(
@@ -83,8 +79,10 @@ def test_kmeans_on_sparse_cells(race, data_dir):
     )
 
 
-@SIZES
-def test_fuzzy_cmeans(race, n, d, k):
+@pytest.mark.parametrize(
+    ("n", "d", "k", "goal"), [(200_000, 50, 50, 20), (6000, 80, 12, 20), (100, 20, 4, 2)]
+)
+def test_fuzzy_cmeans(race, n, d, k, goal):
     skfuzzy = pytest.importorskip("skfuzzy")
     X = rows(n, d, k)
     m = ck.fuzzy_cmeans(X, k, init=X[:k], max_iter=1).m
@@ -92,31 +90,104 @@ def test_fuzzy_cmeans(race, n, d, k):
         f"`fuzzy_cmeans`, {n:,} x {d}, k = {k}",
         lambda: ck.fuzzy_cmeans(X, k, init=X[:k], max_iter=ITERATIONS, tol=0),
         {"scikit-fuzzy": lambda: skfuzzy.cmeans(X.T, k, m, 0, ITERATIONS, seed=0)},
-        20,
+        goal,
     )
 
 
-@pytest.mark.parametrize(("n", "d", "shape"), [(200_000, 50, (10, 10)), (6000, 80, (3, 4))])
-def test_som(race, tmp_path, n, d, shape):
-    minisom = pytest.importorskip("minisom")
-    if not shutil.which("Rscript"):
-        pytest.skip("needs R and its kohonen package")
-    X, path = rows(n, d, 50), tmp_path / "rows"
-    X.tofile(path)
-    script = KOHONEN.format(path=path, n=n, d=d, height=shape[0], width=shape[1], epochs=ITERATIONS)
-    kohonen = subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
+@pytest.mark.parametrize(
+    ("n", "d", "shape", "goal"),
+    [(200_000, 50, (10, 10), 10), (6000, 80, (3, 4), 10), (100, 20, (2, 2), 2)],
+)
+def test_som(race, n, d, shape, goal):
+    minisom, X = pytest.importorskip("minisom"), rows(n, d, 50)
     model = minisom.MiniSom(*shape, d, topology="hexagonal", random_seed=0)
-    epoch = timeit.timeit(lambda: model.train(X, n), number=1)
+    steps = min(n, 10_000)
+    # MiniSom takes one row at a time, each in the same time, and would need minutes for them all.
+    online = timeit.timeit(lambda: model.train(X, steps), number=1) * ITERATIONS * n / steps
     race(
         f"`som`, {n:,} x {d}, {shape[0]} x {shape[1]} units",
         lambda: ck.som(X, shape, epochs=ITERATIONS),
-        {"kohonen": float(kohonen), f"MiniSom (one epoch, times {ITERATIONS})": ITERATIONS * epoch},
-        10,
+        {"kohonen": kohonen(X, shape, ITERATIONS), "MiniSom, extrapolated": online},
+        goal,
     )
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(1_000_000, 50, 256), (6000, 80, 12)])
+@pytest.mark.parametrize(("n", "d", "k"), [(1_000_000, 50, 256), (6000, 80, 12), (100, 20, 4)])
 def test_sota(race, n, d, k):
     X = rows(n, d, k)
     peers = {"BisectingKMeans": lambda: BisectingKMeans(k, random_state=0).fit(X)}
-    race(f"`sota`, {n:,} x {d}, {k} clusters", lambda: ck.sota(X, k), peers, 1)
+    race(f"`sota`, {n:,} x {d}, {k} clusters", lambda: ck.sota(X, k), peers, 1 if k > 100 else 2)
+
+
+@pytest.mark.parametrize("n", [100, 3000])
+def test_score_k(race, n):
+    X = rows(n, 20, 10)
+
+    def loop():
+        return [silhouette_score(X, KMeans(k, random_state=0).fit_predict(X)) for k in range(2, 11)]
+
+    race(f"`score_k`, {n:,} x 20, k = 2 to 10", lambda: ck.score_k(X), {"scikit-learn": loop})
+
+
+FITS = {
+    "KMeansResult": lambda X: ck.kmeans(X, 12),
+    "FuzzyResult": lambda X: ck.fuzzy_cmeans(X, 12),
+    "SomResult": lambda X: ck.som(X, (3, 4)),
+    "SotaResult": lambda X: ck.sota(X, 12),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "n"), [("KMeansResult", 100), *((name, 200_000) for name in FITS)]
+)
+def test_predict(race, name, n):
+    X = rows(n, 50, 12)
+    result = FITS[name](X[:2000])
+    model = KMeans(12, init=result.centers, max_iter=1).fit(X[:2000])
+    peers = {"scikit-learn": lambda: model.predict(X), "SciPy": lambda: vq.vq(X, result.centers)}
+    race(f"`{name}.predict`, {n:,} x 50, k = 12", lambda: result.predict(X), peers)
+
+
+def test_predict_membership(race):
+    X = rows(200_000, 50, 12)
+    result = ck.fuzzy_cmeans(X[:2000], 12)
+
+    def formula():
+        weights = distance.cdist(X, result.centers, "sqeuclidean") ** (1 / (1 - result.m))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    job = "`FuzzyResult.predict_membership`, 200,000 x 50, k = 12"
+    race(job, lambda: result.predict_membership(X), {"SciPy and NumPy": formula})
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_to_frame(race, name):
+    result = FITS[name](pd.DataFrame(rows(20_000, 10, 12)))
+    race(f"`{name}.to_frame`, 20,000 rows", result.to_frame, {})
+
+
+STEPS = {"max_iter": ITERATIONS, "tol": 0}
+# name: (ours, peer's name, peer)
+ESTIMATORS = {
+    "KMeans": (
+        estimators.KMeans(12, **STEPS), "scikit-learn", KMeans(12, random_state=0, **STEPS).fit,
+    ),
+    "FuzzyCMeans": (
+        estimators.FuzzyCMeans(12, m=1.2, **STEPS), "scikit-fuzzy",
+        lambda X: pytest.importorskip("skfuzzy").cmeans(X.T, 12, 1.2, 0, ITERATIONS, seed=0),
+    ),
+    "SOM": (estimators.SOM((3, 4)), "kohonen", lambda X: kohonen(X, (3, 4), ITERATIONS)),
+    "SOTA": (estimators.SOTA(12), "BisectingKMeans", BisectingKMeans(12, random_state=0).fit),
+    "HierarchicalClustering": (
+        estimators.HierarchicalClustering(12), "scikit-learn",
+        AgglomerativeClustering(12, linkage="average").fit,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_estimators(race, data_dir, name):
+    genes = pd.read_csv(data_dir / "microarray/eisen_yeast/expr.tsv.gz", sep="\t", index_col=0)
+    X, (ours, peer_name, peer) = genes.fillna(0).to_numpy(), ESTIMATORS[name]
+    job = f"`cellkin.sklearn.{name}`, `eisen_yeast`, 2,466 x 79"
+    race(job, lambda: ours.fit(X), {peer_name: lambda: peer(X)})

@@ -15,7 +15,7 @@ def test_nnls(race, m, n, problems, target):
     B = A @ rng.dirichlet(np.full(n, 0.5), problems).T + 0.1 * rng.normal(size=(m, problems))
     columns = np.ascontiguousarray(B.T)
     race(
-        f"`nnls`, {problems:,} problem(s) on one {m:,} x {n} matrix",
+        f"`nnls`, {problems:,} problem{'s' * (problems > 1)} on one {m:,} x {n} matrix",
         lambda: ck.nnls(A, B),
         {"SciPy, in a loop": lambda: [optimize.nnls(A, b) for b in columns]},
         target,

@@ -1,25 +1,28 @@
 """The loop against the same loop in R and against cleanlab; a reference against SingleR."""
 
-import shutil
-import subprocess
-import time
-import tracemalloc
+from functools import partial
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse, stats
+from sklearn import metrics
 
 import cellkin as ck
 from benchmarks import cell_tasks as tasks
+from benchmarks import peers
+from benchmarks.measuring import in_r, measure, once
 from cellkin._parallel import thread_count
 
+ATLAS = "100,000 cells x 20,000 genes"
+CLEANLAB = "scanpy PCA, logistic regression, cleanlab"
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with DESeq2")
+
 def test_vitiligo(race, data_dir):
     folder = data_dir / "bulk" / "vitiligo"
-    command = ["Rscript", Path(__file__).with_name("profile_loop.R"), folder]
-    seconds, *selections = subprocess.check_output(command, text=True).splitlines()
+    cost, *selections = in_r(Path(__file__).with_name("profile_loop.R").read_text(), folder)
     counts = pd.read_csv(folder / "counts.tsv.gz", sep="\t", index_col=0).T
     groups = pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0)["condition"]
     result = ck.profile(counts, groups)
@@ -29,8 +32,12 @@ def test_vitiligo(race, data_dir):
             f"Jaccard index with R's {len(theirs)} genes: {len(ours & theirs) / len(ours | theirs)}"
         )
         assert len(ours & theirs) >= 0.99 * len(ours | theirs)
-    peers = {"the same loop in R": float(seconds)}
-    race("`profile`, vitiligo", lambda: ck.profile(counts, groups), peers, 30)
+    race(
+        "`profile`, `vitiligo`",
+        lambda: ck.profile(counts, groups),
+        {"the same loop in R": cost},
+        30,
+    )
 
 
 @pytest.fixture(scope="module")
@@ -38,36 +45,72 @@ def atlas():
     return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
 
 
-@pytest.fixture(scope="module")
-def cleanlab_seconds(atlas):
+def cleanlab(cells, column):
     for module in ("cleanlab.filter", "scanpy"):
         pytest.importorskip(module)
-    start = time.perf_counter()
-    codes = atlas.obs["group"].cat.codes.to_numpy(int)
-    tasks.cleanlab_flags(tasks.principal_components(atlas), codes)
-    return time.perf_counter() - start
+    codes = cells.obs[column].cat.codes.to_numpy(int)
+    return lambda: tasks.cleanlab_flags(tasks.principal_components(cells), codes)
 
 
-@pytest.mark.parametrize("score", ["posterior", "silhouette", "nnls"])
-def test_atlas(race, atlas, cleanlab_seconds, score):
-    tracemalloc.start()
-    ck.profile(atlas, "group", score=score)
-    peak, size = tracemalloc.get_traced_memory()[1], atlas.X.data.nbytes + atlas.X.indices.nbytes
-    tracemalloc.stop()
-    print(f"Peak memory above the input: {peak / size:.2f} of its size")
-    assert peak <= size
+def test_real_cells(race, data_dir):
+    cells = tasks.labelled_cells(data_dir, "pbmc_facs")
+    peer = cleanlab(cells, "label")
+    peer()  # scanpy compiles some of its steps on first use.
+    race("`profile`, `pbmc_facs`", lambda: ck.profile(cells, "label"), {CLEANLAB: peer})
+
+
+def test_atlas(race, atlas):
+    cleanlab(atlas[::200].copy(), "group")()
+    cost, size = measure(cleanlab(atlas, "group")), atlas.X.data.nbytes + atlas.X.indices.nbytes
+    for score in ("posterior", "silhouette", "nnls"):
+        ours = partial(ck.profile, atlas, "group", score=score)
+        race(f"`profile` {score}, {ATLAS}", ours, {CLEANLAB: cost}, 30, memory_limit=size)
+
+
+def test_time_is_linear_in_cells(race, atlas):
+    eighth = measure(partial(ck.profile, atlas[::8].copy(), "group"))
+    eighths = {"eight runs on an eighth": 8 * eighth.seconds}
+    race(f"`profile` scaling, {ATLAS}", lambda: ck.profile(atlas, "group"), eighths, 1)
+
+
+def test_passes_over_an_atlas(race, atlas):
+    X, groups = sparse.csr_array(atlas.X), atlas.obs["group"]
+    sums = {"a SciPy product": lambda: peers.group_sums(X, groups)}
+    race(f"`pseudobulk`, {ATLAS}", lambda: ck.pseudobulk(atlas, "group"), sums)
+    seen = {"SciPy": lambda: atlas.X.getnnz(axis=0) >= 3}
+    race(f"`filter_genes`, {ATLAS}", lambda: ck.filter_genes(atlas), seen)
     race(
-        f"`profile`, 100,000 cells x 20,000 genes, 20 groups, {score}",
-        lambda: ck.profile(atlas, "group", score=score),
-        {"scanpy PCA, logistic regression, cleanlab": cleanlab_seconds},
-        30,
+        f"`differential_expression` of cells, {ATLAS}",
+        lambda: ck.differential_expression(atlas, "group", replicate="cells"),
+        {"scanpy's t-test": lambda: peers.marker_tests(X, groups)},
     )
 
 
-@pytest.mark.parametrize("step", [1, 2, 4, 8])
-def test_time_is_linear_in_cells(benchmark, atlas, step):
-    cells = atlas[::step].copy()
-    benchmark.pedantic(lambda: ck.profile(cells, "group"), rounds=2)
+def test_membership_of_samples(race, data_dir):
+    folder = data_dir / "bulk" / "yeast48"
+    adata = ck.read(folder / "counts.tsv.gz", samples=folder / "samples.tsv")
+
+    def silhouettes():
+        distances = np.maximum(1 - np.corrcoef(stats.rankdata(adata.X, axis=1)), 0)
+        np.fill_diagonal(distances, 0)
+        return metrics.silhouette_samples(distances, adata.obs["condition"], metric="precomputed")
+
+    peer = {"SciPy and scikit-learn": silhouettes}
+    race("`membership`, `yeast48`", lambda: ck.membership(adata, "condition"), peer)
+
+
+def test_using_a_profile(race, atlas):
+    result = ck.profile(atlas, "group")
+    first, second = result.scores.columns[:2]
+    target = anndata.AnnData(obs=atlas.obs)
+    race(f"`Profile.summary`, {ATLAS}", result.summary, {})
+    race(f"`Profile.markers`, {ATLAS}", lambda: result.markers(first, second), {})
+    race(f"`Profile.annotate`, {ATLAS}", lambda: result.annotate(target), {})
+    bulk = ck.pseudobulk(atlas, np.arange(atlas.n_obs) % 100)
+    means = ck.pseudobulk(atlas, "group")[:, result.genes].to_df().to_numpy(float).T
+    loop = {"SciPy, in a loop": lambda: peers.nnls_loop(means, bulk[:, result.genes].X)}
+    job = "`Reference.deconvolve`, 100 samples into 20 types"
+    race(job, lambda: result.reference.deconvolve(bulk), loop)
 
 
 @pytest.mark.parametrize("name", tasks.DATA_SETS)
@@ -78,13 +121,13 @@ def test_reference(race, data_dir, name):
     known = np.random.default_rng(0).permutation(cells.n_obs) < cells.n_obs // 2
     logs, new = tasks.log_normalized(cells).X, cells[~known].copy()
     trained = singler.train_single(logs[known].T, list(labels[known]), genes, test_features=genes)
-    start = time.perf_counter()
-    theirs = singler.classify_single(logs[~known].T, trained, num_threads=thread_count())["best"]
-    seconds = time.perf_counter() - start
+    classify = partial(singler.classify_single, logs[~known].T, trained, num_threads=thread_count())
+    found = []
+    cost = once(lambda: found.append(classify()["best"]))
     reference = ck.profile(cells[known], "label").reference
     ours = reference.score(new).idxmax(axis=1)
-    accuracies = [np.mean(np.array(one, str) == labels[~known]) for one in (ours, theirs)]
+    accuracies = [np.mean(np.array(one, str) == labels[~known]) for one in (ours, *found)]
     print("Accuracy: cellkin {:.3f}, SingleR {:.3f}".format(*accuracies))
     assert accuracies[0] >= accuracies[1]
     job = f"`Reference.score`, half of `{name}`"
-    race(job, lambda: reference.score(new), {"SingleR": seconds}, 10)
+    race(job, lambda: reference.score(new), {"SingleR": cost}, 10)

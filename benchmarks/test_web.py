@@ -1,10 +1,11 @@
 """What the web page adds to the library's time, from the click to the finished picture."""
 
-import time
+from functools import partial
 
 import pytest
 
 import cellkin as ck
+from benchmarks.measuring import Cost, once
 from tests.conftest import browser  # noqa: F401
 from tests.files.conftest import new_tab, server  # noqa: F401
 
@@ -45,16 +46,14 @@ PAGES = {
 
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.parametrize("name", SETS)
-def test_overhead(new_tab, browser, data_dir, tmp_path, capsys, name, page):  # noqa: F811
+def test_overhead(new_tab, browser, data_dir, tmp_path, race, name, page):  # noqa: F811
     matrix, sheet, groups = SETS[name]
     job, wait = PAGES[page]
     adata = ck.read(data_dir / matrix, samples=sheet and data_dir / sheet)
     library, shown = [], []
     for _ in range(2):
         viewer = browser.new_page()
-        start = time.perf_counter()
-        job(adata, groups, viewer, tmp_path)
-        library.append(time.perf_counter() - start)
+        library.append(once(partial(job, adata, groups, viewer, tmp_path)))
         viewer.close()
 
         tab = new_tab()
@@ -66,11 +65,8 @@ def test_overhead(new_tab, browser, data_dir, tmp_path, capsys, name, page):  # 
         tab.locator(".intro:visible").wait_for()
         if page == "Cluster":
             tab.select_option("#method", "ward")
-        start = time.perf_counter()
-        tab.click(f"#{page.lower()}_run")
-        wait(tab)
-        shown.append(time.perf_counter() - start)
+        shown.append(once(lambda tab=tab: (tab.click(f"#{page.lower()}_run"), wait(tab))))
         tab.close()
-    with capsys.disabled():
-        added = min(shown) - min(library)
-        print(f"\n| {page}, {name} | {min(library):.2f} s | {min(shown):.2f} s | {added:.2f} s |")
+    allowed = Cost(min(library).seconds + 1, library[-1].peak_bytes)
+    peers = {"the library, plus 1 s": allowed}
+    race(f"`cellkin serve`, {page}, `{name}`", min(shown), peers, 1)

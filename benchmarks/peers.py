@@ -1,0 +1,109 @@
+"""What users run today, where several benchmarks race it. Counts are samples x genes."""
+
+import tempfile
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, sparse
+
+from benchmarks.measuring import in_r
+
+R_SETUP = """
+suppressMessages(library({package}))
+samples <- read.delim("{folder}/samples.tsv", stringsAsFactors = TRUE)
+x <- matrix(readBin("{folder}/values", "{kind}", {size}), ncol = nrow(samples))
+formula <- reformulate(names(samples))
+m <- model.matrix(formula, samples)
+normalized <- function() calcNormFactors(DGEList(x, group = samples[[1]]))
+top <- function(fit) topTable(fit, coef = 2, number = Inf, sort.by = "none")
+"""
+R_JOBS = {
+    "size_factors": "estimateSizeFactorsForMatrix(x)",
+    "poscounts": "estimateSizeFactorsForMatrix(x, type = 'poscounts')",
+    "tmm": "calcNormFactors(x)",
+    "tmmwsp": "calcNormFactors(x, method = 'TMMwsp')",
+    "filter": "filterByExpr(x, group = samples[[1]])",
+    "log_cpm": "cpm(normalized(), log = TRUE)",
+    "normalize": "scale(t(cpm(normalized(), log = TRUE, prior.count = 1)))",
+    "deseq2": "{d <- DESeq(DESeqDataSetFromMatrix(x, samples, formula), quiet = TRUE)\n"
+    "results(d, name = resultsNames(d)[2])}",
+    "edger": "exactTest(estimateDisp(normalized(), m))",
+    "edger_glm": "glmLRT(glmFit(estimateDisp(normalized(), m), m), coef = 2)",
+    "voom": "top(eBayes(lmFit(voom(normalized(), m), m)))",
+    "limma_trend": "top(eBayes(lmFit(cpm(normalized(), log = TRUE), m), trend = TRUE))",
+    "limma": "top(eBayes(lmFit(x, m)))",
+}
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def bioconductor(job, X, samples):
+    """The `Cost` of one of `R_JOBS`. `samples` has the groups, then any covariates."""
+    package = "DESeq2" if job in ("deseq2", "size_factors", "poscounts") else "edgeR"
+    kind, dtype = ("double", np.float64) if job == "limma" else ("integer", np.int32)
+    values = dense(X).astype(dtype)
+    with tempfile.TemporaryDirectory() as folder:
+        values.tofile(Path(folder, "values"))
+        pd.DataFrame(samples).to_csv(Path(folder, "samples.tsv"), sep="\t", index=False)
+        setup = R_SETUP.format(package=package, folder=folder, kind=kind, size=values.size)
+        return in_r(f"{setup}cost({R_JOBS[job]})")[0]
+
+
+def log_counts(X):
+    """Log-normalised values by the shortest NumPy or SciPy, which is quicker than scanpy."""
+    scale = 1e4 / X.sum(axis=1)[:, None]
+    return (
+        (sparse.diags_array(scale[:, 0]) @ X).log1p() if sparse.issparse(X) else np.log1p(X * scale)
+    )
+
+
+def zscores(X):
+    X = dense(X)
+    return (X - X.mean(axis=0)) / (X.std(axis=0, ddof=1) + 1e-300)
+
+
+def group_sums(X, groups):
+    """A product with the groups' indicator, named as `pseudobulk` names its result."""
+    codes, levels = pd.factorize(groups)
+    members = sparse.csr_array((np.ones(len(codes), X.dtype), (codes, np.arange(len(codes)))))
+    return anndata.AnnData(members @ X, pd.DataFrame(index=np.asarray(levels, str)))
+
+
+def marker_tests(X, groups):
+    import scanpy as sc
+
+    logs = anndata.AnnData(log_counts(X))
+    logs.obs["group"] = pd.Categorical(groups)
+    sc.tl.rank_genes_groups(logs, "group", method="t-test")
+
+
+def nnls_loop(A, rows):
+    return [optimize.nnls(A, row) for row in dense(rows)]
+
+
+def clustermap(values, path):
+    """seaborn keeps its 100 dpi; cellkin draws at 300."""
+    import matplotlib.pyplot as plt
+    import seaborn
+
+    pytest.importorskip("fastcluster")
+    grid = seaborn.clustermap(values.T, z_score=0, cmap="RdBu_r", center=0)
+    grid.figure.savefig(path)
+    plt.close(grid.figure)
+
+
+def kohonen(X, shape, epochs):
+    """The `Cost` of R's batch map, whose parallel mode is the quicker on large inputs."""
+    with tempfile.NamedTemporaryFile() as file:
+        dense(X).astype(np.float64).tofile(file.name)
+        return in_r(f"""
+library(kohonen)
+x <- matrix(readBin("{file.name}", "double", {np.prod(X.shape)}), nrow = {X.shape[0]}, byrow = TRUE)
+grid <- somgrid({shape[1]}, {shape[0]}, "hexagonal")
+cost(som(x, grid, rlen = {epochs}, mode = "{"pbatch" if np.prod(X.shape) > 1e6 else "batch"}"))
+""")[0]
