@@ -29,6 +29,7 @@ def fit(design, const double[:, ::1] values, const double[:, ::1] weights=None):
     cdef double[:, ::1] effects = results[2], own = results[3]
     cdef double[:, :, ::1] shared = results[4]
     cdef double[::1] squares = results[5], rank = results[6]
+    cdef const double* columns
     cdef bint weighted = weights is not None
 
     with nogil:
@@ -65,9 +66,10 @@ def fit(design, const double[:, ::1] values, const double[:, ::1] weights=None):
 
             for group in range(n_groups):
                 k = group_level[group]
-                store_genes(&effects[group, gene], left, predict(&s, k, &group_columns[group, 0]))
+                columns = &group_columns[group, 0] if s.n_columns else NULL
+                store_genes(&effects[group, gene], left, predict(&s, k, columns))
                 store_genes(&own[group, gene], left, positive_or(s.inverse_mass[k], UNKNOWN))
-                centre_row(&s, k, &group_columns[group, 0])
+                centre_row(&s, k, columns)
                 substitute(&s, s.row)
                 for k in range(s.n_columns):
                     total = s.row[k] * vsqrt(positive_or(s.inverse_pivot[k], UNKNOWN))

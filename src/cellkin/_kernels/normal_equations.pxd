@@ -42,7 +42,8 @@ cdef inline object open_system(System* s, object design, Py_ssize_t extra):
     workspace = bytearray((vectors + 1) * sizeof(vec))
     cdef char* memory = workspace
     s.n_samples, s.n_patterns, s.n_levels, s.n_columns = order.shape[0], patterns, levels, q
-    s.order, s.starts, s.level, s.columns = &order[0], &starts[0], &level[0], &columns[0, 0]
+    s.order, s.starts, s.level = &order[0], &starts[0], &level[0]
+    s.columns = &columns[0, 0] if q else NULL
     s.unused = <vec*> (memory + sizeof(vec) - <size_t> memory % sizeof(vec))
     s.weight, s.total, s.fitted = take(s, patterns), take(s, patterns), take(s, patterns)
     s.inverse_mass, s.level_mean, s.centre = take(s, levels), take(s, levels), take(s, levels * q)

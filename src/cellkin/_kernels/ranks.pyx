@@ -99,4 +99,5 @@ def rank_rows(double[::1] values, const int64_t[::1] indptr, Py_ssize_t n_column
     cdef Py_ssize_t i
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            rank_row(&values[0] + indptr[i], indptr[i + 1] - indptr[i], n_columns, &work[0])
+            if indptr[i] < indptr[i + 1]:
+                rank_row(&values[indptr[i]], indptr[i + 1] - indptr[i], n_columns, &work[0])

@@ -42,9 +42,10 @@ cdef class SparseCentres(Centres):
             raise MemoryError()
         for i in range(self.n):
             self.centres[i].shift = shifts[i] * self.scale
-            self.centres[i].row = SparseRow(
-                &self.indices[0] + indptr[i], &self.values[0] + indptr[i], indptr[i + 1] - indptr[i]
-            )
+            if indptr[i] < indptr[i + 1]:
+                self.centres[i].row = SparseRow(
+                    &self.indices[indptr[i]], &self.values[indptr[i]], indptr[i + 1] - indptr[i]
+                )
             self.place(i)
 
     def __dealloc__(self):

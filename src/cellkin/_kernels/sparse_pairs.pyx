@@ -23,9 +23,9 @@ cdef class Side:
 
     cdef inline SparseRow row(self, Py_ssize_t i) noexcept nogil:
         cdef int64_t first = self.indptr[i]
-        return SparseRow(
-            &self.indices[0] + first, &self.values[0] + first, self.indptr[i + 1] - first
-        )
+        if first == self.indptr[i + 1]:
+            return SparseRow(NULL, NULL, 0)
+        return SparseRow(&self.indices[first], &self.values[first], self.indptr[i + 1] - first)
 
 
 cdef class Sparse(Pairs):

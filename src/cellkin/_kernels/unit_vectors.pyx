@@ -59,7 +59,8 @@ def scale_rows(
     cdef int exponent
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            row, n = &values[0] + indptr[i], indptr[i + 1] - indptr[i]
+            n = indptr[i + 1] - indptr[i]
+            row = &values[indptr[i]] if n else NULL
             low, high = extremes(row, n)
             if n < n_columns:
                 low, high = min(low, 0), max(high, 0)
