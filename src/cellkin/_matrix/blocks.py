@@ -70,10 +70,16 @@ def _canonical_csr(values: Any, name: str) -> Block:
         shape = values.shape if by_row else values.shape[::-1]
         rows = compressed_rows(values.data, values.indices, values.indptr, shape, name)
         return rows if by_row else rows.T.tocsr()
+    # SciPy converts these two without looking at them.
+    if values.format == "bsr":
+        grid = values.shape[0] // values.blocksize[0], values.shape[1] // values.blocksize[1]
+        compressed_rows(np.ones(len(values.data), bool), values.indices, values.indptr, grid, name)
+    if values.format == "lil" and list(map(len, values.rows)) != list(map(len, values.data)):
+        raise malformed(name, "each row must list as many columns as values")
     try:
         entries = values.tocoo()
         values = sparse.coo_array((entries.data, entries.coords), shape=entries.shape)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise malformed(name, error) from None
     # Duplicate entries could overflow a small integer type as they are added.
     return values.astype(np.float64).tocsr()

@@ -84,6 +84,8 @@ def as_expression(
     rows = summarize_rows(matrix)
     if base is None:
         base = _implied_base(matrix, rows)
+        if base is None:
+            _refuse_absurd_totals(matrix, rows.total)
     elif rows.highest.max() * math.log2(base) > 2 * LARGEST_LOG:
         raise ValueError(
             f"log_base={base:g} says that the values are logarithms, but they reach "
@@ -169,6 +171,17 @@ def _implied_base(matrix: Matrix, rows: RowSummary) -> float | None:
         f"The values look not like counts but like {kind}. "
         f"Pass np.log2(X + 1) with log_base=2. {_PICK_COUNTS}"
     )
+
+
+def _refuse_absurd_totals(matrix: Matrix, totals: NDArray[np.float64]) -> None:
+    """Beyond these, a sum of counts overflows an integer, or a ratio of libraries a float."""
+    absurd = (totals > 2.0**62 / len(totals)) | ((totals > 0) & (totals < 1e-20))
+    if absurd.any():
+        row = int(absurd.argmax())
+        raise ValueError(
+            f"The values cannot be counts: those of sample {matrix.row_label(row)} add up to "
+            f"{totals[row]:.3g}. Pass the counts as they were measured, unscaled."
+        )
 
 
 def _refuse_nonfinite(matrix: Matrix, nan_is_missing: bool) -> None:
