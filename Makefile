@@ -22,7 +22,7 @@ lint: .venv/group-lint .venv/group-test
 	$(BIN)/mypy
 
 bench: .venv/group-test .venv/group-bench
-	$(BIN)/pytest benchmarks --benchmark-quiet
+	$(BIN)/python -m benchmarks
 
 .venv/ready:
 	$(PYTHON) -m venv .venv

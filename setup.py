@@ -1,9 +1,13 @@
-"""Build the Cython kernels; those that use vector.pxd once for each instruction set."""
+"""Build the Cython kernels; those that use vector.pxd once for each instruction set.
+
+CELLKIN_BUILD_SIMD=baseline,avx2 builds only those sets. CELLKIN_SANITIZE=1 builds with
+AddressSanitizer and bounds checks.
+"""
 
 import copy
 import os
-import platform
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -14,21 +18,33 @@ from setuptools.command.build_ext import build_ext
 KERNELS = Path("src/cellkin/_kernels")
 PACKAGE = "cellkin._kernels"
 MSVC = sys.platform == "win32"
-FLAGS = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"]
-if not MSVC:
+SANITIZE = os.environ.get("CELLKIN_SANITIZE") == "1"
+
+FLAGS = [] if MSVC else ["-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"]
+if SANITIZE:
+    FLAGS += ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
+elif not MSVC:
     # Kernels pass constants to inline functions to get a loop for each case, held in registers.
-    FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
+    FLAGS += ["-O3", "-g0", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+
 INSTRUCTION_SETS = {"baseline": []}
-if platform.machine() == "x86_64" and not MSVC:
+# The platform that the wheel is for, which in a cross build is not this machine's.
+if sysconfig.get_platform().endswith("x86_64") and not MSVC:
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]
+if chosen := os.environ.get("CELLKIN_BUILD_SIMD"):
+    if not set(chosen.split(",")) <= set(INSTRUCTION_SETS):
+        sys.exit(f"CELLKIN_BUILD_SIMD={chosen}: choose from {', '.join(INSTRUCTION_SETS)}.")
+    INSTRUCTION_SETS = {name: INSTRUCTION_SETS[name] for name in chosen.split(",")}
+
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": SANITIZE,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": SANITIZE,
     "cdivision": True,
     "auto_pickle": False,
+    "show_performance_hints": not SANITIZE,
 }
 
 
@@ -41,6 +57,8 @@ class BuildKernels(build_ext):
         # The variants of a kernel share one C file, so each needs its own folder of objects.
         builder = copy.copy(self)
         builder.build_temp = str(Path(self.build_temp, extension.name))
+        if extension.name == f"{PACKAGE}.cpu":
+            extension.define_macros = [(f"BUILT_{name.upper()}", "1") for name in INSTRUCTION_SETS]
         build_ext.build_extension(builder, extension)
 
 

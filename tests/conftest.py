@@ -17,6 +17,9 @@ settings.register_profile(
     max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=1000, print_blob=True
+)
 settings.load_profile("seeded")
 
 

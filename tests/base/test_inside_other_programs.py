@@ -110,7 +110,8 @@ print(sorted({"pandas", "matplotlib", "scipy", "anndata"} & set(sys.modules)))
 
 
 def test_an_instruction_set_that_cannot_run_is_refused():
-    assert "choose from: baseline" in python("import cellkin._kernels", CELLKIN_SIMD="mmx").stderr
+    refusal = python("import cellkin._kernels", CELLKIN_SIMD="mmx").stderr
+    assert f"choose from: {', '.join(_kernels.AVAILABLE)}." in refusal
 
 
 @pytest.mark.kernels

@@ -15,7 +15,7 @@ typedef int64_t real_bits;
 #define FOR_REAL(name) name##_pd
 #endif
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(CELLKIN_ONE_LANE)
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define X86(name) FOR_REAL(_mm512_##name)
@@ -36,7 +36,7 @@ typedef real_bits vmask __attribute__((vector_size(VECTOR_BYTES)));
 #define vless(a, b) ((vmask)((a) < (b)))
 #define vequal(a, b) ((vmask)((a) == (b)))
 #define prefetch(p) __builtin_prefetch(p)
-#else /* one lane */
+#else /* One lane: MSVC, or CELLKIN_ONE_LANE to try that path with another compiler. */
 #define VECTOR_BYTES sizeof(real)
 typedef real vec;
 typedef real_bits vmask;
