@@ -38,7 +38,12 @@ class DaskSource(Source):
             )
         self.shape, self.dtype, self._array, self._name = array.shape, array.dtype, array, name
         keys, heights = array.__dask_keys__(), np.array(array.chunks[0])
-        self._graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+        graph = array.__dask_graph__()
+        # Optimising drops the keys of persisted chunks.
+        self._persisted = {
+            key: task for key, task in graph.items() if is_instance(task, "distributed", "Future")
+        }
+        self._graph = dict(array.__dask_optimize__(graph, keys)) | self._persisted
         self._held: dict[int, Any] = {}
         probe = _key("probe")
         first_chunk = self._graph[keys[heights.nonzero()[0][0]][np.argmax(array.chunks[1])]]
@@ -83,9 +88,7 @@ class DaskSource(Source):
             self._held = {}
 
     def _worth_holding(self, client: Any) -> bool:
-        from distributed import futures_of
-
-        if len(futures_of(self._array)) == self._array.npartitions == len(self._chunks_of):
+        if len(self._persisted) == self._array.npartitions == len(self._chunks_of):
             return False  # The caller's persisted chunks are the pieces.
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         room = sum(

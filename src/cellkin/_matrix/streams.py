@@ -19,7 +19,7 @@ _TO_STREAM = (
 
 
 class Piece(NamedTuple):
-    """The `picked` rows (None is all) counted from `start`, and what a job needs to know of them."""
+    """The `picked` rows (None is all), counted from `start`, and what a job needs of them."""
 
     start: int
     stop: int

@@ -22,6 +22,7 @@ from cellkin.cluster.flat.kohonen import TOPOLOGIES, fit_map, grid_positions
 from cellkin.cluster.flat.lloyd import fit_kmeans
 from cellkin.cluster.flat.points import as_points
 from cellkin.cluster.flat.seeding import starting_centers
+from cellkin.cluster.flat.streamed import any_points
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,13 +54,13 @@ def kmeans(
     >>> kmeans([[0], [1], [9], [11]], 2, init=[[0], [1]]).labels
     array([0, 0, 1, 1])
     """
-    matrix = as_matrix(X, layer=layer, use_raw=use_raw)
+    matrix = as_matrix(X, layer=layer, use_raw=use_raw, stream=True)
     _check_clusters(matrix, n_clusters)
     _check_stopping(max_iter, tol)
     check_integer("n_init", n_init)
     init, generator = _start(matrix, init), _generator(rng)
-    with scheduling(n_jobs, progress):
-        points = as_points(matrix, metric)
+    with scheduling(n_jobs, progress), matrix.held():
+        points = any_points(matrix, metric)
         fits = (
             fit_kmeans(points, starting_centers(points, n_clusters, init, generator), max_iter, tol)
             for _ in range(n_init if isinstance(init, str) else 1)

@@ -12,7 +12,8 @@ from cellkin._parallel import scheduling
 from cellkin.cluster.flat.columns import with_columns_of
 from cellkin.cluster.flat.fuzzy import memberships
 from cellkin.cluster.flat.partition import nearest_centers
-from cellkin.cluster.flat.points import Points, as_points
+from cellkin.cluster.flat.points import as_points
+from cellkin.cluster.flat.streamed import StreamedPoints, any_points
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +54,10 @@ class FlatResult:
     ) -> np.ndarray:
         """The nearest center of each new row. Columns with names are matched by name."""
         with scheduling(n_jobs):
-            return nearest_centers(self._new_points(X, layer, use_raw), self.centers)
+            points = any_points(self._new_rows(X, layer, use_raw), self.metric)
+            if isinstance(points, StreamedPoints):
+                return points.assigned(self.centers)[0]
+            return nearest_centers(points, self.centers)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each row of X, by name, with its `cluster`."""
@@ -75,13 +79,14 @@ class FlatResult:
 
         return Clusters(self._matrix, self.labels, self.centers, self.metric)
 
-    def _new_points(self, X: MatrixLike, layer: str | None, use_raw: bool) -> Points:
-        matrix = with_columns_of(self._matrix, as_matrix(X, layer=layer, use_raw=use_raw), "X")
+    def _new_rows(self, X: MatrixLike, layer: str | None, use_raw: bool) -> Matrix:
+        given = as_matrix(X, layer=layer, use_raw=use_raw, stream=True)
+        matrix = with_columns_of(self._matrix, given, "X")
         if matrix.shape[1] != self.centers.shape[1]:
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but the centers have {self.centers.shape[1]}."
             )
-        return as_points(matrix, self.metric)
+        return matrix
 
 
 class KMeansResult(FlatResult):
@@ -105,7 +110,8 @@ class FuzzyResult(FlatResult):
     ) -> np.ndarray:
         """The memberships (rows, clusters) of new rows."""
         with scheduling(n_jobs):
-            return memberships(self._new_points(X, layer, use_raw), self.centers, self.m)[0]
+            points = as_points(self._new_rows(X, layer, use_raw).loaded(), self.metric)
+            return memberships(points, self.centers, self.m)[0]
 
     def plot(self) -> Canvas:
         """A panel for each cluster, with its rows' profiles shaded by membership."""

@@ -51,7 +51,8 @@ def profile(out: Path, **given: Any) -> None:
     from cellkin.io.reference import check_replaceable
 
     check_replaceable(out / "reference.h5ad")
-    with job(given, out, ["reference.h5ad", "heatmap.png"]) as (adata, options, staging):
+    occasional = ["reference.h5ad", "heatmap.png"]
+    with job(given, out, occasional, streams=True) as (adata, options, staging):
         if options.get("nnls_weights") == "none":
             options["nnls_weights"] = None
         result = ck.profile(adata, **options)
@@ -91,27 +92,25 @@ def de(out: Path, **given: Any) -> None:
       cellkin de counts.tsv --samples sheet.csv --groups condition --out de.tsv
       cellkin de cells.h5ad --groups condition --replicate donor --out de.tsv
     """
-    import pandas as pd
-    from anndata import AnnData
-
+    from cellkin._matrix import as_matrix
     from cellkin._matrix.expression import as_expression
 
     if given["rule"] == "none" and any(given[name] is not None for name in _FILTER_LIMITS):
         raise click.UsageError("--filter none takes no --min-count, --min-cpm or --min-samples.")
-    with job(given, out.parent) as (adata, options, staging):
-        expression = as_expression(adata, **take(options, ["data", "log_base", "layer", "use_raw"]))
+    with job(given, out.parent, streams=True) as (adata, options, staging):
+        matrix = as_matrix(adata, stream=True, **take(options, ["layer", "use_raw"]))
+        expression = as_expression(matrix, **take(options, ["data", "log_base"]))
         filtering = take(options, ["rule", *_FILTER_LIMITS])
-        values, genes = expression.matrix.values, pd.DataFrame(index=expression.matrix.column_names)
         if filtering.get("rule") != "none":
             kept = ck.filter_genes(expression, options["groups"], **filtering)
             if not kept.any():
                 raise ValueError("No gene passes the filter. Lower --min-count, or --filter none.")
-            values, genes = values[:, kept], genes[kept]
+            matrix = matrix.part(columns=kept.nonzero()[0])
         # What the values are was decided on all the genes.
         options |= {"data": expression.data, "log_base": expression.log_base}
-        table = ck.differential_expression(AnnData(values, adata.obs, genes), **options)
+        table = ck.differential_expression(matrix, **options)
         write_table(table, staging / out.name, index_label="gene")
-    click.echo(f"Tested {len(genes):,} of {expression.matrix.shape[1]:,} genes.")
+    click.echo(f"Tested {matrix.shape[1]:,} of {expression.matrix.shape[1]:,} genes.")
     for (test, reference), rows in table.groupby(["test", "reference"], observed=True, sort=False):
         changes = rows["log2FoldChange"][rows["padj"] < 0.05]
         up, down = (changes > 0).sum(), (changes < 0).sum()
@@ -140,7 +139,7 @@ def score(out: Path, **given: Any) -> None:
     deconvolve = given.pop("deconvolve")
     if given["score" if deconvolve else "units"]:
         raise click.UsageError("--units goes with --deconvolve, and --score without it.")
-    with job(given, out.parent) as (adata, options, staging):
+    with job(given, out.parent, streams=True) as (adata, options, staging):
         reference = ck.Reference.load(options.pop("reference"))
         table = (reference.deconvolve if deconvolve else reference.score)(adata, **options)
         write_table(table, staging / out.name, index_label="sample")

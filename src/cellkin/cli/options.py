@@ -116,11 +116,12 @@ def take(options: Options, names: Sequence[str]) -> Options:
 
 @contextmanager
 def job(
-    given: Options, folder: Path, occasional: Sequence[str] = ()
+    given: Options, folder: Path, occasional: Sequence[str] = (), *, streams: bool = False
 ) -> Iterator[tuple[AnnData, Options, Path]]:
     """Yield the matrix, the options left for the library, and a folder that stages `folder`.
 
-    `occasional` are the files that only some runs of the command write.
+    `occasional` are the files that only some runs of the command write. If it `streams`, a large
+    matrix stays on disk.
     """
     from cellkin.io.reading import files_meant
     from cellkin.io.sources import listed
@@ -135,7 +136,8 @@ def job(
 
     progress = options.pop("progress", sys.stderr.isatty())
     with scheduling(options.pop("n_jobs", None), progress), staged_folder(folder) as staging:
-        adata = ck.read(counts, **take(options, _READ_OPTIONS))
+        backed = streams and "take_logs" not in options and "auto"
+        adata = ck.read(counts, backed=backed, **take(options, _READ_OPTIONS))
         if options.pop("take_logs", False):
             if {"log_base", "layer", "use_raw"} & set(options):
                 raise ValueError("--take-logs goes with none of --log-base, --layer and --use-raw.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
 from cellkin._arguments import check_choice
@@ -17,8 +18,9 @@ from cellkin.io.layouts import ESTIMATORS
 from cellkin.io.matrices import read_table
 from cellkin.io.names import assemble, names_from_paths, repeated, with_gene_names
 from cellkin.io.sheets import frame_as_sheet, match_sheet, possible_names, read_sheet
-from cellkin.io.single_cell import MTX_FILE, read_hdf5, read_mtx
+from cellkin.io.single_cell import MTX_FILE, read_hdf5, read_mtx, read_zarr
 from cellkin.io.sources import HDF5, listed, reading, starts_with
+from cellkin.io.stores import can_stay_on_disk, is_zarr
 from cellkin.io.transcripts import sum_to_genes
 
 PathLike = str | os.PathLike[str]
@@ -43,6 +45,7 @@ def read(
     decimal: str | None = None,
     strand: str = "auto",
     genome: str | None = None,
+    backed: bool | str = False,
     progress: Progress = False,
 ) -> AnnData:
     """Read an expression matrix, and the sample sheet that describes it.
@@ -50,8 +53,8 @@ def read(
     Parameters
     ----------
     path_or_paths
-        A genes x samples table (CSV, TSV or xlsx, gzipped or not), h5ad, a 10x folder or HDF5
-        file, featureCounts output, GCT, a GEO series matrix, or Cluster's PCL or CDT. Several
+        A genes x samples table (CSV, TSV or xlsx, gzipped or not), h5ad, Zarr, a 10x folder or
+        HDF5 file, featureCounts output, GCT, a GEO series matrix, or Cluster's PCL or CDT. Several
         files, a pattern or a folder are joined: HTSeq, STAR, Salmon, kallisto or RSEM results.
     samples
         A table with a row for each sample, matched by name. Its columns join `obs`.
@@ -67,6 +70,9 @@ def read(
         STAR's column: "unstranded", "forward", "reverse", or "auto", which the counts tell.
     genome
         The genome to take from a 10x file that has several.
+    backed
+        Leave the matrices of one h5ad file or Zarr store on disk, to be streamed. "auto" does so
+        where it can, if they take more than 500 MB.
 
     Returns
     -------
@@ -86,6 +92,7 @@ def read(
     names = set() if sheet is None else possible_names(sheet)
     beside = [_as_path(p, "") for p in (samples, tx2gene) if isinstance(p, str | os.PathLike)]
     paths = files_meant(path_or_paths, beside)
+    backed = _checked_backed(backed, paths, tx2gene)
 
     parts: list[AnnData] = []
     with scheduling(progress=progress), stage("Reading", len(paths)) as report:
@@ -94,8 +101,10 @@ def read(
             with reading(path):
                 if MTX_FILE.fullmatch(path.name):
                     part = read_mtx(path, genome)
+                elif is_zarr(path):
+                    part = read_zarr(path, backed)
                 elif starts_with(path, HDF5):
-                    part = read_hdf5(path, genome)
+                    part = read_hdf5(path, genome, backed)
                 else:
                     part = read_table(
                         path, names, transpose=transpose, decimal=decimal, strand=strand
@@ -108,7 +117,8 @@ def read(
         adata = with_gene_names(adata, gene_names)
     if sheet is not None:
         # Annotations of cells usually leave out those that failed quality control.
-        are_cells = sparse.issparse(adata.X) or adata.uns.get("cellkin", {}).get("data") == "cells"
+        is_sparse = sparse.issparse(adata.X) or isinstance(adata.X, CSRDataset | CSCDataset)
+        are_cells = is_sparse or adata.uns.get("cellkin", {}).get("data") == "cells"
         if not adata.obs_names.is_unique:
             raise ValueError(
                 f"No sheet can match repeated names: {listed(repeated(adata.obs_names))}."
@@ -118,6 +128,21 @@ def read(
         if adata.uns.get("cellkin", {}).get("format") == "table":
             return _without_sheet_columns(adata)
     return adata
+
+
+def _checked_backed(backed: object, paths: list[Path], tx2gene: object) -> bool | str:
+    alone = len(paths) == 1 and tx2gene is None
+    if not isinstance(backed, bool | np.bool_):
+        if backed != "auto":
+            raise ValueError(f'backed must be True, False or "auto"; got {backed!r}.')
+        return alone and "auto"
+    with reading(paths[0]):
+        if backed and not (alone and can_stay_on_disk(paths[0])):
+            raise ValueError(
+                "backed=True takes one h5ad file (not gzipped; from anndata 0.7 on) or Zarr "
+                "store, and no tx2gene. Leave it out to read this whole."
+            )
+    return bool(backed)
 
 
 def _without_sheet_columns(adata: AnnData) -> AnnData:
@@ -155,7 +180,7 @@ def files_meant(path_or_paths: Any, beside: list[Path]) -> list[Path]:
         path = _as_path(given, "What is read")
         matches = [] if path.exists() else data_files(map(Path, glob.glob(str(path))))  # noqa: PTH207
         for match in matches or [path]:
-            if not match.is_dir():
+            if not match.is_dir() or is_zarr(match):
                 files.append(match)
                 continue
             found = (data_files(filter(Path.is_file, match.glob(p))) for p in _FOLDER_PATTERNS)

@@ -1,8 +1,9 @@
-"""h5ad files, and the matrices of 10x Genomics' Cell Ranger."""
+"""h5ad files, Zarr stores, and the matrices of 10x Genomics' Cell Ranger."""
 
 import io
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,31 +17,49 @@ from scipy import sparse
 from cellkin.io.names import assemble, with_unique_genes
 from cellkin.io.numbers import narrowed
 from cellkin.io.sources import is_gzipped, listed, open_bytes, reading
+from cellkin.io.stores import can_stay_on_disk, is_large, read_backed
 
 MTX_FILE = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.gz)?", re.IGNORECASE)
 
 
-def read_hdf5(path: Path, genome: str | None) -> AnnData:
+def read_hdf5(path: Path, genome: str | None, backed: bool | str) -> AnnData:
     source: Any = path
     if is_gzipped(path):
         with open_bytes(path) as file:
             source = io.BytesIO(file.read())
     try:
+        if _stays_on_disk(path, backed):
+            return _read_anndata(read_backed, path)
         with h5py.File(source) as file:
             if not {"obs", "var"} <= set(file):
                 return _read_10x_hdf5(file, genome)
-        return _read_h5ad(source)
+        return _read_anndata(anndata.read_h5ad, source)
     except (OSError, KeyError, TypeError, AttributeError, IndexError) as error:
         raise ValueError(f"this HDF5 file is damaged, cut short or incomplete ({error}).") from None
 
 
-def _read_h5ad(source: Any) -> AnnData:
+def read_zarr(path: Path, backed: bool | str) -> AnnData:
+    if not can_stay_on_disk(path):
+        raise ValueError("this Zarr store holds no AnnData: it lacks obs or var.")
+    try:
+        return _read_anndata(
+            read_backed if _stays_on_disk(path, backed) else anndata.read_zarr, path
+        )
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ValueError(f"this Zarr store is damaged or incomplete ({error}).") from None
+
+
+def _stays_on_disk(path: Path, backed: bool | str) -> bool:
+    return backed is True or (backed == "auto" and can_stay_on_disk(path) and is_large(path))
+
+
+def _read_anndata(reader: Callable[[Any], AnnData], source: Any) -> AnnData:
     with warnings.catch_warnings():
         # anndata remarks on each old encoding that it meets, and on the names mended below.
         warnings.filterwarnings("ignore", module="anndata")
-        adata = anndata.read_h5ad(source)
+        adata = reader(source)
     if adata.X is None and not adata.layers and adata.raw is None:
-        raise ValueError("this h5ad file holds no matrix: no X, layer or raw.")
+        raise ValueError("this AnnData holds no matrix: no X, layer or raw.")
     if not adata.var_names.is_unique:
         var = with_unique_genes(adata.var)
         adata.var["original_name"], adata.var_names = var["original_name"].to_numpy(), var.index

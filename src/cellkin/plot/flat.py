@@ -67,8 +67,8 @@ class Clusters:
         return values if values.shape[1] > 1 else values.repeat(2, axis=1)  # a level line
 
     def profiles(self, rows: np.ndarray) -> np.ndarray:
-        points = as_points(Matrix(self.matrix.values[rows]), self.metric)
-        return self.drawn(points.rows.dense(np.arange(len(rows))))
+        rising, order = np.unique(rows, return_inverse=True)
+        return self.drawn(as_points(self.matrix.part(rising).loaded(), self.metric).dense(order))
 
     def heading(self, canvas: Canvas, title: str, notes: list[str]) -> None:
         if len(self.columns) < self.centers.shape[1]:

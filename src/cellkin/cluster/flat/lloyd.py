@@ -6,10 +6,14 @@ from cellkin._parallel import stage
 from cellkin.cluster.flat.partition import Fit, Partition
 from cellkin.cluster.flat.points import Points
 from cellkin.cluster.flat.seeding import RESOLUTION, too_few_distinct
+from cellkin.cluster.flat.streamed import StreamedPartition, StreamedPoints
 
 
 def fit_kmeans(points: Points, centers: np.ndarray, max_iter: int, tol: float) -> Fit:
-    partition = Partition(points, centers)
+    if isinstance(points, StreamedPoints):
+        partition: Partition = StreamedPartition(points, centers)
+    else:
+        partition = Partition(points, centers)
     n_iter, converged = lloyd(
         partition, centers, max_iter, tol and tol * points.variance, "K-means"
     )
@@ -43,7 +47,7 @@ def lloyd(
     partition.assign(centers)
     while reseeded := _fill_empty_clusters(partition):
         centers = partition.centers.copy()
-        centers[partition.labels[reseeded]] = partition.points.rows.dense(np.array(reseeded))
+        centers[partition.labels[reseeded]] = partition.points.dense(np.array(reseeded))
         partition.assign(centers)
     return n_iter, bool(converged)
 

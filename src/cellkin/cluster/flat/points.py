@@ -27,7 +27,7 @@ T = TypeVar("T")
 METRICS = ("euclidean", "cosine", "pearson", "spearman")
 _ROW_MULTIPLE = 64  # Kernels keep rows packed in groups that divide this.
 _FLOAT64 = np.dtype(np.float64)
-_IF_NOT_FINITE = "Fill it in or drop it; of the clusterings, only linkage takes missing values."
+IF_NOT_FINITE = "Fill it in or drop it; of the clusterings, only linkage takes missing values."
 
 
 class Points:
@@ -109,6 +109,20 @@ class Points:
         self.map(lambda start, stop: kernel.to_own(start, stop, labels, squares), 1)
         return squares
 
+    def try_centers(self, centers: np.ndarray, closest: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill `out` (centers, rows) with the squared distances, or `closest` if less; sum each."""
+        kernel = Centers(self.rows, centers, packed=True)
+
+        def try_block(start: int, stop: int) -> np.ndarray:
+            squares = out[:, start:stop]
+            kernel.to_all(start, stop, squares)
+            return np.minimum(squares, closest[start:stop], out=squares).sum(axis=1)
+
+        return self.fold(try_block, len(centers))
+
+    def dense(self, positions: np.ndarray) -> np.ndarray:
+        return self.rows.dense(positions)
+
     def distances(self, squares: np.ndarray) -> np.ndarray:
         """Squared distances here, as distances under the metric."""
         return np.sqrt(squares) if self.metric == "euclidean" else squares / 2
@@ -118,24 +132,29 @@ class Points:
         return float(squares.sum()) / (1 if self.metric == "euclidean" else 2)
 
 
-def as_points(matrix: Matrix, metric: str, name: str = "X") -> Points:
-    """Check the rows and transform them; C-ordered floats are used in place under Euclidean."""
+def checked_metric(metric: str) -> str:
     metric = str(resolve_metric(metric))
     check_choice("metric", metric, METRICS)
+    return metric
+
+
+def as_points(matrix: Matrix, metric: str, name: str = "X") -> Points:
+    """Check the rows and transform them; C-ordered floats are used in place under Euclidean."""
+    metric = checked_metric(metric)
     if metric != "euclidean":
-        check_finite(matrix, name, _IF_NOT_FINITE)
-        return Points(_transformed(matrix, metric), metric)
-    points = Points(_transformed(matrix, metric), metric)
+        check_finite(matrix, name, IF_NOT_FINITE)
+        return Points(transformed(matrix, metric), metric)
+    points = Points(transformed(matrix, metric), metric)
     # The first pass is needed anyway, and tells whether the values deserve a closer look.
     with np.errstate(invalid="ignore", over="ignore"):
         length = points.tally[points.width + center_sums.MASS]
     if not 1e-120 < length < 1e120:
-        check_finite(matrix, name, _IF_NOT_FINITE)
+        check_finite(matrix, name, IF_NOT_FINITE)
         check_size(examine_values(matrix, "raise", name)[0], _FLOAT64, name)
     return points
 
 
-def _transformed(matrix: Matrix, metric: str) -> np.ndarray | SparseRows:
+def transformed(matrix: Matrix, metric: str) -> np.ndarray | SparseRows:
     if suits_sparse_kernel(matrix):
         return sparse_form(matrix, metric)
     values = matrix.values

@@ -6,7 +6,6 @@ import numpy as np
 
 from cellkin._arguments import check_choice
 from cellkin._kernels import center_sums
-from cellkin._kernels.center_distances import Centers
 from cellkin._matrix import Matrix
 from cellkin._parallel import stage
 from cellkin.cluster.flat.points import Points, as_points
@@ -34,7 +33,7 @@ def starting_centers(
             f"init must have a row for each cluster and the columns of X, so the shape "
             f"{(n_clusters, points.width)}; got {init.shape}."
         )
-    return as_points(init, points.metric, "init").rows.dense(np.arange(n_clusters))
+    return as_points(init, points.metric, "init").dense(np.arange(n_clusters))
 
 
 def _greedy_kmeans_plus_plus(
@@ -45,20 +44,13 @@ def _greedy_kmeans_plus_plus(
     centers = np.empty((n_clusters, points.width))
     closest, table = np.full(points.count, np.inf), np.empty((trials, points.count))
     drawn = rng.integers(points.count, size=1)
-
-    def try_block(start: int, stop: int) -> np.ndarray:
-        squares = table[: len(drawn), start:stop]
-        kernel.to_all(start, stop, squares)
-        return np.minimum(squares, closest[start:stop], out=squares).sum(axis=1)
-
     with stage("Seeding", n_clusters) as report:
         for cluster in range(n_clusters):
             if cluster:
                 cumulative = np.cumsum(closest)
                 drawn = np.searchsorted(cumulative, rng.random(trials) * cumulative[-1])
-            candidates = points.rows.dense(drawn)
-            kernel = Centers(points.rows, candidates, packed=True)
-            totals = points.fold(try_block, trials)
+            candidates = points.dense(drawn)
+            totals = points.try_centers(candidates, closest, table[: len(drawn)])
             # Two rows that mostly serve each other tie, and rounding should not choose for us.
             best = np.argmax(totals <= totals.min() * (1 + 1e-12))
             centers[cluster] = candidates[best]

@@ -1,0 +1,114 @@
+"""On two worker processes."""
+
+import asyncio
+
+import cloudpickle
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, futures_of, wait
+
+import cellkin as ck
+from cellkin._matrix import dask_arrays
+from tests.streaming.conftest import lazy_chunks, with_values
+from tests.streaming.same import CALLS, assert_same, profiled
+
+
+def start_cluster():
+    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with start_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(params=["held", "read_each_pass", "persisted"])
+def adata(request, cells, client, tmp_path, monkeypatch):
+    if request.param == "read_each_pass":
+        monkeypatch.setattr(dask_arrays, "_SHARE_OF_MEMORY_TO_HOLD", 0)
+    if request.param != "persisted":
+        return lazy_chunks(cells, tmp_path)
+    values = lazy_chunks(cells, tmp_path, rows=100).X.persist()
+    wait(values)
+    return with_values(cells, values)
+
+
+def task_names(dask_scheduler):
+    return {name for name, prefix in dask_scheduler.task_prefixes.items() if prefix.state_counts}
+
+
+def assert_released(client, kept=()):
+    client.sync(asyncio.sleep, 0)  # Releases are queued on the client's loop.
+    assert set(client.futures) == {future.key for future in kept}
+
+
+def test_results_are_those_in_memory(cells, adata, client, never_whole):
+    for name in ("profile", "adjusted_markers", "pseudobulk", "kmeans"):
+        assert_same(CALLS[name](adata), CALLS[name](cells))
+    assert any(name.startswith("cellkin-pass") for name in client.run_on_scheduler(task_names))
+    assert_released(client, futures_of(adata.X))
+
+
+def test_a_job_holds_nothing_of_the_cells(cells, tmp_path, monkeypatch):
+    """It is sent to every worker, so it must not grow with the atlas."""
+    dumps, sizes = cloudpickle.dumps, []
+
+    def measured(job):
+        sizes[-1].append(len(payload := dumps(job)))
+        return payload
+
+    monkeypatch.setattr(dask_arrays.cloudpickle, "dumps", measured)
+    for copies in (1, 8):
+        many = cells[np.tile(np.arange(cells.n_obs), copies), :60].copy()
+        many.obs_names = [f"cell{i}" for i in range(many.n_obs)]
+        adata = lazy_chunks(many, tmp_path, rows=many.n_obs // 3)
+        sizes.append([])
+        for score in ("posterior", "silhouette", "nnls"):
+            ck.profile(adata, "group", score=score, data="cells", covariates="age", alpha=1)
+        ck.kmeans(adata, 3, max_iter=2)
+    assert max(sizes[1]) < max(sizes[0]) + 2000
+
+
+@pytest.mark.parametrize("hold", [0.5, 0])
+def test_a_worker_may_be_lost(cells, tmp_path, monkeypatch, hold):
+    monkeypatch.setattr(dask_arrays, "_SHARE_OF_MEMORY_TO_HOLD", hold)
+    submit, passes = dask_arrays.DaskSource._submit, []
+    with start_cluster() as cluster, Client(cluster) as client:
+        victim = next(iter(cluster.workers.values()))
+        process = victim.process.process
+
+        def killing(*arguments):
+            passes.append(futures := submit(*arguments))
+            if len(passes) == 5:
+                wait(futures[0])
+                client.sync(process.kill)
+            return futures
+
+        monkeypatch.setattr(dask_arrays.DaskSource, "_submit", killing)
+        assert_same(profiled(lazy_chunks(cells, tmp_path)), profiled(cells))
+        assert process.exitcode < 0
+
+
+def test_progress_can_cancel(cells, client, tmp_path):
+    def cancel(label, done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ck.profile(lazy_chunks(cells, tmp_path), "group", progress=cancel)
+    assert_released(client)
+
+
+@pytest.mark.parametrize("persist", [False, True])
+def test_a_result_outlives_its_client(cells, cluster, tmp_path, persist):
+    with Client(cluster):
+        values = lazy_chunks(cells, tmp_path, rows=100).X
+        result = ck.profile(with_values(cells, values.persist() if persist else values), "group")
+    expected = ck.profile(cells, "group").reference.score(cells)
+    assert_same([result.reference.score(cells)], [expected])
