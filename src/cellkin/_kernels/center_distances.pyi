@@ -1,7 +1,10 @@
+from typing import final
+
 from numpy import ndarray
 
 from cellkin._kernels.point_rows import Rows
 
+@final
 class Centers:
     def __init__(self, rows: Rows, centers: ndarray, packed: bool = False) -> None: ...
     def settle(

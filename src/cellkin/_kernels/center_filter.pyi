@@ -1,7 +1,10 @@
+from typing import final
+
 from numpy import ndarray
 
 from cellkin._kernels.point_rows import Rows
 
+@final
 class Filter:
     def __init__(
         self, rows: Rows, count: int, origin: ndarray, length: float, keep: bool

@@ -17,6 +17,9 @@ class Space:
     list_length: int
     threads: int
     is_small: bool
+    def __init__(
+        self, n: int, by_size: bool, ward: bool, spread_sign: float, cost: float, run: Callable
+    ) -> None: ...
     def copy_neighbours(
         self, other: Space, convert: Callable[[np.ndarray], np.ndarray]
     ) -> None: ...

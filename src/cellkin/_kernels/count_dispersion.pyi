@@ -21,5 +21,5 @@ def maximize(
     lowest: float,
     highest: float,
     expected: ndarray | None = None,
-    prior_variance: float = 0,
+    prior_variance: float = 0.0,
 ) -> ndarray: ...

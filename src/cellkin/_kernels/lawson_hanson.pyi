@@ -1,5 +1,8 @@
+from typing import final
+
 from numpy import ndarray
 
+@final
 class Solver:
     def __init__(self, columns: ndarray, sizes: ndarray) -> None: ...
     def solve(
