@@ -18,6 +18,7 @@ from setuptools.command.build_ext import build_ext
 KERNELS = Path("src/cellkin/_kernels")
 PACKAGE = "cellkin._kernels"
 MSVC = sys.platform == "win32"
+JOBS = min(os.cpu_count() or 1, 16)  # A container may see far more cores than it has memory for.
 SANITIZE = os.environ.get("CELLKIN_SANITIZE") == "1"
 
 FLAGS = [] if MSVC else ["-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"]
@@ -51,7 +52,7 @@ DIRECTIVES = {
 class BuildKernels(build_ext):
     def finalize_options(self):
         super().finalize_options()
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or JOBS
 
     def build_extension(self, extension):
         # The variants of a kernel share one C file, so each needs its own folder of objects.
@@ -59,6 +60,7 @@ class BuildKernels(build_ext):
         builder.build_temp = str(Path(self.build_temp, extension.name))
         if extension.name == f"{PACKAGE}.cpu":
             extension.define_macros = [(f"BUILT_{name.upper()}", "1") for name in INSTRUCTION_SETS]
+            builder.force = True  # An earlier build may have had other sets.
         build_ext.build_extension(builder, extension)
 
 
@@ -85,6 +87,7 @@ def kernels(sources):
     shared = Extension(f"{PACKAGE}._shared", [str(KERNELS / "_shared.c")], **options)
     compiled = cythonize(
         [*modules, shared],
+        nthreads=JOBS,
         include_path=["src"],
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=shared.name,

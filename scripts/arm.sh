@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Cross-compile the kernels for aarch64 and test them under qemu. Arguments replace the tests.
+# Needs Debian's qemu-user and gcc-aarch64-linux-gnu; installs nothing outside build/.
+. "$(dirname "$0")/common.sh"
+system=$checks/arm-system
+emulated=$system/usr/bin/emulated-python
+
+if [ ! -d "$system/usr" ]; then
+    mkdir -p "$system"/apt/{lists,archives}/partial
+    apt=(
+        apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures::=arm64
+        -o Dir::State="$system/apt" -o Dir::State::status=/dev/null -o Dir::Cache="$system/apt"
+        -o Debug::NoLocking=1
+    )
+    "${apt[@]}" update
+    "${apt[@]}" install --download-only --no-install-recommends python3 libpython3-dev libstdc++6
+    for package in "$system"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$system"; done
+    # -0 makes this file sys.executable, so that child processes are emulated too.
+    printf '#!/bin/sh\nexec qemu-aarch64 -cpu neoverse-n1 -L "%s" -0 "$0" "%s" "$@"\n' \
+        "$system" "$system/usr/bin/python3" >"$emulated"
+    chmod +x "$emulated"
+fi
+
+version=$("$emulated" -c "import sysconfig; print(sysconfig.get_python_version())")
+uv pip install --quiet --target "$system/packages" --compile-bytecode --only-binary :all: \
+    --python-platform aarch64-manylinux_2_28 --python-version "$version" \
+    --requirements pyproject.toml Cython setuptools biopython hypothesis pytest scikit-learn
+
+enter_copy arm
+python setup.py --quiet --version >/dev/null # Runs Cython, which is slow under emulation.
+PYTHONPATH+=:$system/packages
+CC=${ccache:-}aarch64-linux-gnu-gcc CPPFLAGS="-idirafter $system/usr/include" build_kernels "$emulated"
+"$emulated" -m pytest "${@:-tests/properties}"
