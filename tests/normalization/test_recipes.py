@@ -123,3 +123,22 @@ def test_pseudobulk_names_stay_distinct():
 def test_a_mask_with_gene_names_is_matched_by_them():
     values = pd.DataFrame([[1, 2, 3], [2, 5, 4]], columns=list("xyz"))
     assert list(ck.zscore(values, genes=pd.Series([True, False, False], list("zyx")))) == ["z"]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(2, 1), (9, 7), (30, 129), (17, 9000)])
+def test_zscores_of_every_strip_agree_with_numpy(container, shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(5, size=shape)
+    values[2:][rng.random(values[2:].shape) < 0.1] = np.nan
+    expected = (values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0, ddof=1)
+    sizes = 10.0 ** rng.integers(-300, 300, shape[1])
+    np.testing.assert_allclose(ck.zscore(container(values * sizes)), expected, atol=1e-12)
+
+
+@pytest.mark.kernels
+def test_genes_may_come_in_any_order_and_twice(container):
+    counts, genes = np.random.default_rng(0).poisson(3.0, (20, 40)), [30, 2, 30, 7]
+    for function in (ck.log_cpm, ck.zscore):
+        chosen = function(container(counts), genes=genes)
+        np.testing.assert_allclose(chosen, function(counts)[:, genes], atol=1e-12)

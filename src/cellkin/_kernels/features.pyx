@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from cellkin._kernels.lines cimport dot
 from cellkin._kernels.row_transforms cimport (
-    BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather, to_unit_variation,
-    transform, transform_counts, working,
+    BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather, index,
+    to_unit_variation, transform, transform_counts, working,
 )
 from cellkin._kernels.tile cimport aligned_zeros
 from cellkin._kernels.vector cimport (
@@ -30,12 +30,41 @@ cdef enum:
     MOST_VECTORS = 8  # of sums that stay in registers
     AHEAD = 12  # how many values early a line of the table is fetched
     CACHED = 1 << 15  # doubles
+    STRIP = 16  # columns that are copied side by side out of Fortran order
 
 _STORAGE = {np.dtype(name): code for code, name in enumerate(("f8", "f4", "i8", "i4"))}
 
 
 cdef size_t address(array):
     return array.ctypes.data
+
+
+cdef void copy_by_strips(const index[:, :] block, index[:, ::1] out) noexcept nogil:
+    cdef Py_ssize_t strip, i, j
+    for strip in range((block.shape[1] + STRIP - 1) // STRIP):
+        for i in range(block.shape[0]):
+            for j in range(strip * STRIP, min(strip * STRIP + STRIP, block.shape[1])):
+                out[i, j] = block[i, j]
+
+
+cdef object with_whole_rows(block):
+    """The block, or a copy if the values of a row are not adjacent. They take 4 or 8 bytes."""
+    cdef const int32_t[:, :] narrow
+    cdef const int64_t[:, :] wide
+    cdef int32_t[:, ::1] narrow_out
+    cdef int64_t[:, ::1] wide_out
+    if block.strides[1] == block.itemsize:
+        return block
+    result = np.empty(block.shape, block.dtype)
+    if block.itemsize == 4:
+        narrow, narrow_out = block.view(np.int32), result.view(np.int32)
+        with nogil:
+            copy_by_strips(narrow, narrow_out)
+    else:
+        wide, wide_out = block.view(np.int64), result.view(np.int64)
+        with nogil:
+            copy_by_strips(wide, wide_out)
+    return result
 
 
 cdef inline Py_ssize_t gather_stored(
@@ -65,11 +94,13 @@ cdef class Reader:
     cdef const char* indices
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] places
+    cdef const int32_t* chosen
     cdef const double[::1] scale
     cdef readonly Py_ssize_t count, width
-    cdef Py_ssize_t n_columns, row_step, step, item_size
+    cdef Py_ssize_t n_columns, row_step, item_size
     cdef int storage
     cdef bint sparse, wide_indices, transforms, by_table
+    cdef bint whole  # whether a dense row may be read with its zeros, and no list of columns
     cdef Transform how
     cdef double* values  # the row last read
     cdef const int32_t* columns
@@ -94,11 +125,16 @@ cdef class Reader:
             self.indices, self.wide_indices = <const char*>address(indices), indices.itemsize == 8
             self.starts = block.indptr.astype(np.int64)
         else:
-            self.row_step, self.step = data.strides[0], data.strides[1] // self.item_size
+            data = with_whole_rows(data)
+            self.row_step = data.strides[0]
         self.width = self.n_columns if places is None else width
+        self.whole = not self.sparse and places is None and curve != RANKS and not counts
         if places is None and (self.wide_indices or not self.sparse):
             places = np.arange(self.n_columns, dtype=np.int32)
         self.places, self.scale = places, scale
+        if not self.sparse:
+            indices = np.flatnonzero(np.asarray(places) >= 0).astype(np.int32)
+            self.chosen, self.n_columns = <const int32_t*>address(indices), len(indices)
         self.transforms = scale is not None or curve == RANKS
         self.by_table = counts and (curve == RANKS or scale is not None and curve != LINEAR)
         cdef Py_ssize_t room = self.width + LANES + BATCH
@@ -110,19 +146,21 @@ cdef class Reader:
         self.how.curve, self.how.undo_log, self.how.width = curve, undo_log, self.width
         self.how.rank_work = self.values + 2 * room
 
-    cdef Py_ssize_t read(self, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t read(self, Py_ssize_t row, bint whole=False) noexcept nogil:
         """Fill `values`, padded with a vector of zeros, and `columns`; return their length."""
         cdef Py_ssize_t n, first = self.starts[row] if self.sparse else 0
         cdef const char* data = self.data + first * self.item_size + row * self.row_step
         cdef Source source
         source.n = self.starts[row + 1] - first if self.sparse else self.n_columns
-        source.step, source.narrow, source.wide, source.places = self.step, NULL, NULL, NULL
+        source.chosen, source.narrow, source.wide, source.places = NULL, NULL, NULL, NULL
         if self.wide_indices:
             source.wide = <const int64_t*>self.indices + first
         elif self.sparse:
             source.narrow = <const int32_t*>self.indices + first
+        else:
+            source.chosen = self.chosen
         self.columns = source.narrow
-        if self.places is not None:
+        if self.places is not None and not whole:
             source.places, self.columns = &self.places[0], self.own_columns
         if self.scale is not None:
             self.how.scale = self.scale[row]
@@ -140,14 +178,26 @@ cdef class Reader:
         return n
 
     def dense(self):
-        result = np.zeros((self.count, self.width))
-        cdef double[:, ::1] out = result
-        cdef Py_ssize_t i, k
+        result = np.empty((self.count, self.width))
+        self.write(result, 1, 0)
+        return result
+
+    def write(self, double[:, ::1] out, double factor, double offset):
+        """Fill `out` with value * factor + offset."""
+        cdef Py_ssize_t i, k, n
+        cdef const double* values = self.values
+        cdef double* line
         with nogil:
             for i in range(self.count):
-                for k in range(self.read(i)):
-                    out[i, self.columns[k]] = self.values[k]
-        return result
+                n, line = self.read(i, self.whole), &out[i, 0]
+                if self.whole:
+                    for k in range(n):
+                        line[k] = values[k] * factor + offset
+                    continue
+                for k in range(self.width):
+                    line[k] = offset
+                for k in range(n):
+                    line[self.columns[k]] = values[k] * factor + offset
 
     def summaries(self):
         """The fields of `RowSummary`, for each row."""
@@ -156,7 +206,7 @@ cdef class Reader:
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                summarize(self.values, self.read(i), &out[i, 0])
+                summarize(self.values, self.read(i, self.whole), &out[i, 0])
         return result
 
     def times_reached(self, const double[::1] least):
@@ -170,10 +220,14 @@ cdef class Reader:
         cdef const int32_t* columns
         with nogil:
             for i in range(self.count):
-                n, bar = self.read(i), least[i]
+                n, bar = self.read(i, self.whole), least[i]
                 columns = self.columns
                 for k in range(n):
                     reached[k] = (values[k] >= bar) & (values[k] != 0)
+                if self.whole:
+                    for k in range(n):
+                        counts[k] += reached[k]
+                    continue
                 for k in range(n):
                     counts[columns[k]] += reached[k]
         return result.astype(np.int64)
@@ -191,8 +245,11 @@ cdef class Reader:
                 if codes[order[i]] < 0:
                     continue
                 sums = &out[codes[order[i]], 0, 0]
-                n = self.read(order[i])
-                add_moments(sums, self.values, self.columns, n)
+                n = self.read(order[i], self.whole)
+                if self.whole:
+                    add_moments(sums, self.values, NULL, n, True)
+                else:
+                    add_moments(sums, self.values, self.columns, n, False)
         return result
 
     def own_products(self, const Py_ssize_t[::1] codes, const double[:, ::1] profiles):
@@ -235,13 +292,13 @@ def padded(table):
 
 
 cdef inline void add_moments(
-    double* sums, const double* values, const int32_t* columns, Py_ssize_t n
+    double* sums, const double* values, const int32_t* columns, Py_ssize_t n, bint whole
 ) noexcept nogil:
     cdef Py_ssize_t k
     cdef double* pair
     cdef double value
     for k in range(n):
-        pair, value = sums + 2 * <Py_ssize_t>columns[k], values[k]
+        pair, value = sums + 2 * (k if whole else <Py_ssize_t>columns[k]), values[k]
         pair[0] += value
         pair[1] += value * value
 

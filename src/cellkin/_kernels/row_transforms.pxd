@@ -2,8 +2,8 @@
 # values widened and transformed. Buffers have room for a vector or a batch beyond their length.
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from cellkin._kernels.ranks cimport rank_row
 from cellkin._kernels.special cimport vexp, vlog1p
@@ -32,10 +32,11 @@ ctypedef fused working:
 
 
 cdef struct Source:
-    Py_ssize_t n, step
+    Py_ssize_t n
+    const int32_t* chosen  # the columns to read of a dense row
     const int32_t* narrow  # the columns of a sparse row, in one of these two
     const int64_t* wide
-    const int32_t* places  # each column's feature or -1; NULL to take a sparse row as it is
+    const int32_t* places  # each column's feature or -1; NULL to take the row as it is
 
 
 cdef struct Transform:
@@ -45,19 +46,35 @@ cdef struct Transform:
     double* rank_work
 
 
+cdef inline bint not_zero(stored value) noexcept nogil:
+    """By the bits other than the sign, which is quicker than comparing floats, and true of NaN."""
+    cdef uint64_t bits = 0
+    cdef double wide = value
+    if stored is double or stored is float:
+        memcpy(&bits, &wide, 8)
+        return bits << 1 != 0
+    else:
+        return value != 0
+
+
 cdef inline Py_ssize_t gather(
     const stored* data, Source row, working* values, int32_t* columns, int32_t* offsets
 ) noexcept nogil:
     """Copy the chosen values, but for a dense row's zeros, and return their number."""
     cdef Py_ssize_t k, n = 0
+    cdef int32_t column
+    cdef stored value
     if not row.places:
         for k in range(row.n):
             values[k] = <working>data[k]
         return row.n
-    if not row.narrow and not row.wide:
+    if row.chosen:
         for k in range(row.n):
-            columns[n], values[n] = row.places[k], <working>data[k * row.step]
-            n += (row.places[k] >= 0) & (data[k * row.step] != 0)
+            column = row.chosen[k]
+            offsets[n], value = column, data[column]
+            n += not_zero(value)
+        for k in range(n):
+            columns[k], values[k] = row.places[offsets[k]], <working>data[offsets[k]]
         return n
     if row.narrow:
         n = choose(row.narrow, row.n, row.places, columns, offsets)

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cellkin._arguments import check_choice
+from cellkin._kernels.features import Curve, Reader
 from cellkin._matrix import Block, Matrix, MatrixLike
 from cellkin._matrix.expression import Expression, as_counts
+from cellkin._matrix.features import Features
 from cellkin._matrix.sums import group_sums
 from cellkin._parallel import Progress, scheduling
 from cellkin.normalization.genes import (
@@ -38,14 +40,19 @@ class LogValues:
 
     def dense(self, genes: NDArray[np.intp] | None = None) -> Floats:
         """The values of these columns (None is all), shape (samples, genes)."""
-        values = dense_result(self.matrix, genes)
+        if genes is not None and len(np.unique(genes)) < len(genes):
+            distinct, repeats = np.unique(genes, return_inverse=True)
+            return np.take(self.dense(distinct), repeats, 1, dense_result(self.matrix, genes))
+        values, unit = dense_result(self.matrix, genes), 1 if self.scale is None else math.log(2)
 
-        def fill(block: Block, rows: slice) -> None:
-            chosen = block if genes is None else block[:, genes]
-            logs = self.block(chosen, rows)
-            np.add(logs.toarray() if self.matrix.is_sparse else logs, self.offset, out=values[rows])
+        def write(reader: Reader, out: Floats) -> int:
+            reader.write(out, 1 / unit, self.offset)
+            return 0
 
-        self.matrix.map_rows(fill)
+        if genes is None and self.scale is None and not self.matrix.is_sparse:
+            self.matrix.map_rows(lambda block, rows: np.copyto(values[rows], block))
+        else:
+            Features(self.matrix, genes, self.scale, Curve.LOG1P).fold(write, values)
         return values
 
     def variances(self) -> Floats:

@@ -1,6 +1,7 @@
 """Z-scores, and the recipe that prepares a matrix for a heat map."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellkin._arguments import check_integer
+from cellkin._kernels import zscores
 from cellkin._matrix import Block, Matrix, MatrixLike, as_matrix
 from cellkin._matrix.expression import Expression, as_expression, summarize_rows
 from cellkin._parallel import Progress, map_blocks, scheduling
@@ -17,8 +19,7 @@ from cellkin.normalization.libraries import Floats
 from cellkin.normalization.logs import LogValues, log_values
 
 _VALUES_PER_BLOCK = 1 << 17
-# Values that differ by less than this share of their size differ by rounding alone.
-_ROUNDING = 1e-14
+_NARROWEST_STRIP = 128
 
 
 def zscore(
@@ -43,14 +44,14 @@ def zscore(
         matrix = as_matrix(X, layer=layer, use_raw=use_raw)
         chosen = None if genes is None else gene_positions(matrix, genes)
         values = LogValues(matrix).dense(chosen)
-        if np.isinf(values).any():
+        if not _standardize(values):
             row, column = np.argwhere(np.isinf(values))[0]
             gene = matrix.column_label(column if chosen is None else chosen[column])
             raise ValueError(
                 f"X is infinite in row {matrix.row_label(row)}, column {gene}. "
                 "Mark missing values as NaN."
             )
-        return with_names(matrix, standardized(values), chosen)
+        return with_names(matrix, values, chosen)
 
 
 def normalize(
@@ -133,24 +134,12 @@ def _with_zeros(matrix: Matrix, genes: NDArray[np.bool_]) -> Block:
 
 
 def standardized(values: Floats) -> Floats:
-    """Z-score the columns in place, over the values that are not NaN."""
-
-    def task(start: int, stop: int) -> None:
-        part = values[:, start:stop]
-        lowest, highest = np.fmin.reduce(part), np.fmax.reduce(part)
-        size = np.maximum(np.abs(lowest), np.abs(highest))
-        # Scaling by a power of two is exact, and keeps the squares within range.
-        part *= np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
-        missing = np.divmod(np.flatnonzero(np.isnan(part)), stop - start)
-        observed = np.maximum(len(part) - np.bincount(missing[1], minlength=stop - start), 1)
-        part[missing] = 0
-        part -= part.sum(0) / observed
-        part[missing] = 0
-        deviations = np.sqrt(np.einsum("ij,ij->j", part, part) / np.maximum(observed - 1, 1))
-        varies = highest / 2 - lowest / 2 > _ROUNDING * size
-        part *= 1 / np.where(varies, deviations, 1)
-        part[:, ~varies] = 0
-        part[missing] = np.nan
-
-    map_blocks(task, values.shape[1], max(64, _VALUES_PER_BLOCK // len(values)))
+    """Z-score C-ordered columns in place, over the values that are not NaN."""
+    _standardize(values)
     return values
+
+
+def _standardize(values: Floats) -> bool:
+    """False if there is an infinity, whose columns then stay as they were."""
+    strip = max(_NARROWEST_STRIP, _VALUES_PER_BLOCK // len(values))
+    return all(map_blocks(partial(zscores.standardize, values), values.shape[1], strip))

@@ -116,13 +116,22 @@ def _trimmed_mean_of_pairs(
     if np.abs(ratios).max(initial=0) < _SAME_PROPORTIONS:
         return 0
     shrunk = ((counts + 0.5) / (total + 0.5)) / ((reference + 0.5) / (reference_total + 0.5))
-    kept = np.ones(len(ratios), bool)
-    for order, trim in (
-        (np.lexsort((shrunk, ratios)), _RATIO_TRIM),
-        (np.argsort(np.log2(shares * reference_shares), kind="stable"), _ABUNDANCE_TRIM),
-    ):
-        cut = int(len(order) * trim)
-        kept[order[:cut]] = kept[order[len(order) - cut :]] = False
+    kept = _untrimmed(ratios, _RATIO_TRIM, shrunk)
+    kept &= _untrimmed(np.log2(shares * reference_shares), _ABUNDANCE_TRIM)
     variances = (1 - shares) / counts + (1 - reference_shares) / reference
     weights = kept / (variances + 1e-6)
     return (ratios * weights).sum() / weights.sum()
+
+
+def _untrimmed(values: Floats, trim: float, tie_breaks: Floats | None = None) -> np.ndarray:
+    """A mask without this share of either end. Only the ties at the two cuts need an order."""
+    ordered, cut = np.sort(values), int(len(values) * trim)
+    bounds = ordered[cut], ordered[-1 - cut]
+    kept = (values > bounds[0]) & (values < bounds[1])
+    for bound in bounds:
+        tied = np.flatnonzero(values == bound)
+        if tie_breaks is not None:
+            tied = tied[np.argsort(tie_breaks[tied], kind="stable")]
+        first = int(ordered.searchsorted(bound))
+        kept[tied[max(cut - first, 0) : len(values) - cut - first]] = True
+    return kept

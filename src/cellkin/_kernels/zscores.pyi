@@ -1,0 +1,3 @@
+import numpy as np
+
+def standardize(values: np.ndarray, start: int, stop: int) -> bool: ...
