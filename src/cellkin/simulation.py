@@ -105,7 +105,7 @@ def simulate(
 
 def _names(prefix: str, count: int) -> list[str]:
     width = len(str(count))
-    return [f"{prefix}{number:0{width}}" for number in range(1, count + 1)]
+    return [prefix + str(number).zfill(width) for number in range(1, count + 1)]
 
 
 def _gene_means(

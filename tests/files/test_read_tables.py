@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cellkin as ck
+from cellkin.io import grid
+from cellkin.io.numbers import may_be_thousands
 
 CLEAN = "gene,s1,s2,s3\nNA,10,0,1200\nSEPT2,2.5,7,3\ng3,0,1,4500.25\n"
 EXPECTED = pd.DataFrame(
@@ -245,3 +247,39 @@ def test_what_pandas_writes(tmp_path_factory, seed, n_genes, n_samples, dialect,
     path = tmp_path_factory.mktemp("table") / "t.csv.gz"
     table.to_csv(path, sep=dialect[0], decimal=dialect[1], index_label=corner)
     pd.testing.assert_frame_equal(ck.read(path).to_df().T, table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("row", "line"),
+    [
+        (None, None),
+        (57, 'g57,"two\nlines",1,2'),
+        (58, "g58,X,1.5,NA"),
+        (59, "g59,007,1,oops"),
+        *((row, f"g{row},1,1,2,3") for row in range(80, 84)),
+        *((row, f'g{row},"a\nb\nc\nd\ne\nf",1,2') for row in range(80, 84)),
+    ],
+)
+def test_a_table_read_in_pieces_equals_the_whole(tmp_path, monkeypatch, row, line):
+    lines = [line if i == row else f"g{i},{i % 3},{i},{2 * i}" for i in range(100)]
+    path = tmp_path / "counts.csv"
+    path.write_text("\n".join(["gene,chr,s1,s2", *lines]))
+
+    def outcome():
+        try:
+            adata = ck.read(path)
+        except ValueError as error:
+            return str(error)
+        return adata.to_df().to_csv(), adata.X.dtype, adata.var.to_dict("list")
+
+    whole = outcome()
+    monkeypatch.setattr(grid, "_FEWEST_CHARACTERS", 1)
+    for rows in (1, 3, 30):
+        monkeypatch.setattr(grid, "_PIECE_ROWS", rows)
+        assert outcome() == whole
+
+
+def test_logs_of_counts_are_not_suspected_of_thousands_separators():
+    logs = np.log2(np.arange(400.0).reshape(-1, 2) % 40 + 1)
+    assert not may_be_thousands(logs.round(4))
+    assert may_be_thousands(np.array([[17, 950], [4.664, 12.001]]))

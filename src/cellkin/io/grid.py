@@ -6,19 +6,23 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pandas as pd
 
+from cellkin._parallel import map_blocks
 from cellkin.io.numbers import MISSING, is_number
 from cellkin.io.sources import ZIP, listed, open_bytes, starts_with
 from cellkin.io.tables import unprotect
 
 _HEAD_ROWS = 60
-_CHUNK_VALUES = 1 << 24
+# The size of a piece. pandas takes the GIL for each of its columns, so these must be long.
+_FEWEST_CHARACTERS, _PIECE_ROWS, _MOST_VALUES = 1 << 19, 2500, 1 << 24
 
 
 class Row(NamedTuple):
@@ -36,6 +40,12 @@ def clean(field: str) -> str:
     if not field.isascii():
         field = unicodedata.normalize("NFC", field.strip("\ufeff\u200b"))
     return unprotect(field) if field.startswith("'") else field
+
+
+def cleaned(fields: Collection[str]) -> list[str]:
+    """`clean` for each, which mostly comes to stripping."""
+    joined = "".join(fields)
+    return [*map(str.strip if joined.isascii() and "'" not in joined else clean, fields)]
 
 
 def commonest(values: Iterable[int]) -> int:
@@ -58,10 +68,16 @@ class Grid:
         if not self.head:
             raise ValueError("the file is empty.")
 
-    def _open(self) -> IO[str]:
-        if self._worksheet is not None:
-            return io.StringIO(self._worksheet)
-        return io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
+    @contextmanager
+    def _open(self, start: int = 0) -> Iterator[IO[str]]:
+        with (
+            io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
+            if self._worksheet is None
+            else io.StringIO(self._worksheet)
+        ) as file:
+            for _ in range(start):
+                file.readline()
+            yield file
 
     def raw_rows(self) -> Iterator[Row]:
         with self._open() as file:
@@ -74,8 +90,8 @@ class Grid:
 
     def rows(self) -> Iterator[Row]:
         """Those that are not empty, cleaned."""
-        cleaned = (Row(start, [*map(clean, fields)]) for start, fields in self.raw_rows())
-        return (row for row in cleaned if row.filled)
+        rows = (Row(start, cleaned(fields)) for start, fields in self.raw_rows())
+        return (row for row in rows if row.filled)
 
     def first_rows(self, count: int) -> list[Row]:
         return list(islice(self.rows(), count))
@@ -87,28 +103,51 @@ class Grid:
         """
         text = range(width) if text is None else text
         # pandas' quick conversion is exact up to 15 digits.
-        has_long_numbers = any(
-            len(cell) > 16 and is_number(cell) for row in self.head for cell in row.cells
+        cells = [cell for row in self.head for cell in row.cells]
+        has_long_numbers = any(is_number(cell) for cell in cells if len(cell) > 16)
+        parse = partial(
+            pd.read_csv,
+            sep=r"\s+" if self.delimiter == " " else self.delimiter,
+            names=range(width),
+            index_col=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=MISSING,
+            converters=dict.fromkeys(text, str),
+            float_precision="round_trip" if has_long_numbers else "high",
+            low_memory=False,
         )
-        options: dict[str, Any] = {
-            "sep": r"\s+" if self.delimiter == " " else self.delimiter,
-            "names": range(width),
-            "index_col": False,
-            "skipinitialspace": True,
-            "keep_default_na": False,
-            "na_values": dict.fromkeys(set(range(width)) - set(text), MISSING),
-            "converters": dict.fromkeys(text, clean),
-            "float_precision": "round_trip" if has_long_numbers else "high",
-            "low_memory": False,
-            "chunksize": max(1, _CHUNK_VALUES // width),
-        }
-        with self._open() as file:
-            for _ in range(start):
-                file.readline()
-            try:
-                return pd.concat(pd.read_csv(file, **options), ignore_index=True)
-            except pd.errors.ParserError as error:
-                raise ValueError(_explain(str(error), start)) from None
+        line_length = len(",".join(cells)) // len(self.head)
+        with self._open(start) as file:
+            size = max(_FEWEST_CHARACTERS, min(_PIECE_ROWS, _MOST_VALUES // width) * line_length)
+            pieces = list(iter(lambda: (file.read(size) + file.readline()).encode(), b""))
+        try:
+            frame = _parsed(pieces, parse, self.delimiter.join("0" * width))
+        except pd.errors.ParserError as error:
+            raise ValueError(_explain(str(error), start)) from None
+        for column in text:
+            if (names := cleaned(given := frame[column].tolist())) != given:
+                frame[column] = names
+        return frame
+
+
+def _parsed(pieces: list[bytes], parse: Callable[..., pd.DataFrame], zeros: str) -> pd.DataFrame:
+    """Pieces are parsed on all threads, as pandas releases the GIL."""
+
+    def parse_piece(index: int, _: int) -> pd.DataFrame:
+        if not index:
+            return parse(io.BytesIO(pieces[0]))
+        # pandas would cut a first row that is too long, where it refuses a later one.
+        return parse(io.BytesIO(f"{zeros}\n".encode() + pieces[index])).iloc[1:]
+
+    if len(pieces) > 1:
+        # A fault, a cut inside quotes, or a column that turns from numbers to text needs the whole.
+        with suppress(pd.errors.ParserError):
+            frames = map_blocks(parse_piece, len(pieces), 1)
+            kinds = {"".join(dtype.kind for dtype in frame.dtypes) for frame in frames}
+            if len({kind.replace("i", "f") for kind in kinds}) == 1:
+                return pd.concat(frames, ignore_index=True)
+    return parse(io.BytesIO(b"".join(pieces)))
 
 
 def _explain(parser_error: str, lines_before: int) -> str:

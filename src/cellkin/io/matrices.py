@@ -63,8 +63,9 @@ def read_table(
     width = max(len(layout.header), *(len(row.cells) for row in layout.body))
     header = layout.header + [""] * (width - len(layout.header))
     frame = grid.body(layout.body[0].start, width, [layout.name_column])
-    frame = frame[_rows_with_data(frame, layout, sample_names)]
-    names = pd.Index(frame.pop(layout.name_column).to_numpy())
+    all_names = frame.pop(layout.name_column).to_numpy()
+    kept = _rows_with_data(frame, all_names, layout, sample_names)
+    frame, names = frame if kept.all() else frame[kept], pd.Index(all_names[kept])
     if transpose is None:
         transpose = layout.format == "table" and (
             names.isin(sample_names).mean() > max(0.5, pd.Index(header).isin(sample_names).mean())
@@ -79,7 +80,8 @@ def read_table(
         return f"gene {gene!r}, sample {sample!r}"
 
     is_parsed = all(dtype.kind in "iuf" for dtype in frame.dtypes[columns])
-    values = frame[columns].to_numpy() if is_parsed else None
+    numbers = frame if frame.shape[1] == len(columns) else frame[columns]
+    values = numbers.to_numpy() if is_parsed else None
     if decimal is None and grid.delimiter == ",":
         decimal = "."
     if values is None or decimal == "," or (decimal is None and may_be_thousands(values)):
@@ -127,12 +129,11 @@ def _check_short_rows(grid: Grid, layout: Layout, last_column: int, ends_in_gap:
 
 
 def _rows_with_data(
-    frame: pd.DataFrame, layout: Layout, sample_names: Collection[str]
+    frame: pd.DataFrame, names: np.ndarray, layout: Layout, sample_names: Collection[str]
 ) -> np.ndarray:
     """A mask without empty rows, summary rows, totals, and the notes below the table."""
-    names = frame[layout.name_column].to_numpy()
-    filled = frame.notna().to_numpy().sum(axis=1) - 1
-    keep = ((names != "") | (filled > 0)) & ~pd.Index(names).isin(_SUMMARY)
+    filled = frame.notna().to_numpy().sum(axis=1)
+    keep = (names.astype(bool) | (filled > 0)) & ~pd.Index(names).isin(_SUMMARY)
     if layout.declared_rows not in (None, keep.sum()):
         raise ValueError(
             f"line 2 announces {layout.declared_rows} rows, but there are {keep.sum()}."
@@ -155,7 +156,7 @@ def _rows_with_data(
     if not keep.any():
         raise ValueError("there is no row of values.")
     kept = names[keep]
-    if (nameless := np.flatnonzero(kept == "")).size:
+    if (nameless := np.flatnonzero(~kept.astype(bool))).size:
         where = f"after {kept[nameless[0] - 1]!r}" if nameless[0] else "below the header"
         raise ValueError(f"the row {where} has values but no name. Name it, or delete it.")
     return keep
@@ -175,7 +176,7 @@ def _split_columns(
     empty: list[str] = []
     present = frame.notna().to_numpy()
     declared = None if layout.value_columns is None else set(layout.value_columns)
-    _check_quotes(names, names)
+    _check_quotes(names.tolist(), names)
     for position, (column, dtype) in enumerate(frame.dtypes.items()):
         heading, rows = header[column], present[:, position]
         cells = frame[column][rows].astype(str).str.strip() if dtype.kind in "Ob" else None

@@ -79,7 +79,8 @@ def assemble(values: Any, obs: pd.DataFrame, var: pd.DataFrame, **facts: object)
     """`facts` are what the format tells: `format`, and perhaps `data` and `log_base`."""
     if not obs.index.is_unique:
         raise ValueError(f"sample names are repeated: {listed(repeated(obs.index))}. Rename them.")
-    if dates := [name for name in var.index if name[:1].isdigit() and _DATE.fullmatch(name)]:
+    names = var.index.tolist()
+    if "-" in "".join(names) and (dates := [*filter(_DATE.fullmatch, names)]):
         warnings.warn(
             f"Genes like SEPT2 seem to have become dates in a spreadsheet: {listed(dates)}.",
             stacklevel=2,

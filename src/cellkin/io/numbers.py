@@ -24,7 +24,9 @@ _TO_PYTHON = {
 
 
 def is_number(cell: str) -> bool:
-    return cell.isdecimal() or any(spelling.fullmatch(cell) for spelling in _SPELLING.values())
+    return cell.isdecimal() or bool(
+        _SPELLING["."].fullmatch(cell) or _SPELLING[","].fullmatch(cell)
+    )
 
 
 def parse_numbers(cells: np.ndarray, decimal: str | None, place: Callable[..., str]) -> np.ndarray:
@@ -66,8 +68,12 @@ def _read(texts: np.ndarray, mark: str) -> np.ndarray:
 
 def may_be_thousands(values: np.ndarray) -> bool:
     """Whether values read with a decimal point look like counts such as 17, 950 and 4.664."""
-    if values.dtype.kind != "f" or (values >= 1000).any() or (values < 0).any():
+    if values.dtype.kind != "f":
         return False
+    # The first rows of most tables settle it.
+    for part in (values[:100], values):
+        if (part >= 1000).any() or (part < 0).any() or (abs(part - part.round(3)) > 1e-9).any():
+            return False
     positive = values[values > 0]
     whole = positive == positive.round()
     # Logs with three decimals are hardly ever whole.
@@ -76,7 +82,8 @@ def may_be_thousands(values: np.ndarray) -> bool:
 
 def narrowed(values: np.ndarray) -> np.ndarray:
     """Whole numbers as int32 where they fit, however the file spelled them."""
-    if values.size and values.min() > -(2**31) and values.max() < 2**31:
+    has_fractions = values.dtype.kind == "f" and (values[:100] != values[:100].round()).any()
+    if values.size and not has_fractions and values.min() > -(2**31) and values.max() < 2**31:
         whole = values.astype(np.int32)
         if values.dtype.kind != "f" or np.array_equal(whole, values):
             return whole
