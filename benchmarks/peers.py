@@ -77,7 +77,8 @@ def group_sums(X, groups):
 def marker_tests(X, groups):
     import scanpy as sc
 
-    logs = anndata.AnnData(log_counts(X))
+    logs = log_counts(X)
+    logs = anndata.AnnData(sparse.csr_matrix(logs) if sparse.issparse(X) else logs)
     logs.obs["group"] = pd.Categorical(groups)
     sc.tl.rank_genes_groups(logs, "group", method="t-test")
 

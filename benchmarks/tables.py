@@ -37,7 +37,8 @@ def row(job, ours, peers, target, memory_limit=None):
         ratio = peers[name].seconds / ours.seconds
         cells += [name, _time(peers[name].seconds), _memory(peers[name].peak_bytes)]
         cells.append(f"{_rounded(ratio)}x")
-        goals, met = [f"{target:g}x"], ratio >= target
+        if target is not None:
+            goals, met = [f"{target:g}x"], ratio >= target
     else:
         cells += ["none", "", "", ""]
     if memory_limit is not None:

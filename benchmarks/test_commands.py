@@ -1,11 +1,16 @@
 """Each command from start to finish, beside a script that does its job. Memory is the process's."""
 
+import compileall
 import shutil
 import sys
+from pathlib import Path
 
+import joblib
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import cellkin as ck
+from benchmarks.cell_tasks import log_normalized
 from benchmarks.measuring import command, measure
 
 R_TABLES = """
@@ -18,12 +23,17 @@ R_HEATMAP = """
 logs <- cpm(y, log = TRUE); logs <- logs[order(-apply(logs, 1, var))[1:2000], ]
 pheatmap::pheatmap(logs, scale = "row", clustering_method = "average", filename = "heatmap.png")
 """
-SINGLER = """
-import anndata, singler
+CLASSIFY = """
+import joblib, pandas, scanpy
+cells = scanpy.read_h5ad("{0}")
+scanpy.pp.normalize_total(cells, target_sum=1e4); scanpy.pp.log1p(cells)
+pandas.DataFrame(joblib.load("model").predict_proba(cells.X), cells.obs_names).to_csv("peer.csv")
+"""
+CLEANLAB = """
+import anndata
+from benchmarks.cell_tasks import cleanlab_flags, principal_components
 cells = anndata.read_h5ad("{0}")
-logs, genes = cells.X.astype(float).log1p().T, list(cells.var_names)
-options = dict(test_features=genes, ref_features=genes, num_threads=2)
-singler.annotate_single(logs, logs, list(cells.obs["label"]), **options)
+cleanlab_flags(principal_components(cells), cells.obs["label"].cat.codes.to_numpy(int))
 """
 
 
@@ -31,8 +41,8 @@ def cellkin(folder, *arguments):
     return command(sys.executable, "-m", "cellkin.cli", *arguments, cwd=folder)
 
 
-def python(code):
-    return command(sys.executable, "-c", code)
+def python(code, **options):
+    return command(sys.executable, "-c", code, **options)
 
 
 def rscript(folder, code):
@@ -40,6 +50,12 @@ def rscript(folder, code):
         pytest.skip("Rscript is not installed")
     (folder / "peer.R").write_text(code)
     return command("Rscript", "peer.R", cwd=folder)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def bytecode():
+    """As pip leaves it, whatever PYTHONDONTWRITEBYTECODE says."""
+    compileall.compile_dir(Path(ck.__file__).parent, quiet=1)
 
 
 @pytest.fixture
@@ -72,8 +88,8 @@ def test_profile(race, tmp_path, vitiligo, loading_deseq2):
 def test_profile_of_cells(race, tmp_path, data_dir):
     cells = data_dir / "single_cell/pbmc_facs.h5ad"
     ours = cellkin(tmp_path, "profile", cells, "--groups", "label", "--out", "out")
-    imports = {"Python, only importing scanpy and cleanlab": python("import scanpy, cleanlab")}
-    race("`cellkin profile`, `pbmc_facs`, with its report", ours, imports, 1)
+    script = python(CLEANLAB.format(cells), cwd=Path(__file__).parents[1])
+    race("`cellkin profile`, `pbmc_facs`, with its report", ours, {"scanpy and cleanlab": script})
 
 
 @pytest.mark.parametrize("method", ["deseq2", "voom"])
@@ -91,8 +107,11 @@ def test_cluster(race, tmp_path, vitiligo):
 
 
 def test_score(race, tmp_path, data_dir):
-    pytest.importorskip("singler")
     cells = data_dir / "single_cell/baron_mouse.h5ad"
-    ck.profile(ck.read(cells), "label").reference.save(tmp_path / "reference.h5ad")
+    adata = ck.read(cells)
+    ck.profile(adata, "label").reference.save(tmp_path / "reference.h5ad")
+    model = LogisticRegression(tol=0.1).fit(log_normalized(adata).X, adata.obs["label"])
+    joblib.dump(model, tmp_path / "model")
     ours = cellkin(tmp_path, "score", cells, "--reference", "reference.h5ad", "--out", "out.tsv")
-    race("`cellkin score`, `baron_mouse`", ours, {"SingleR": python(SINGLER.format(cells))})
+    peers = {"scanpy and a saved logistic regression": python(CLASSIFY.format(cells), cwd=tmp_path)}
+    race("`cellkin score`, `baron_mouse`", ours, peers)

@@ -1,8 +1,9 @@
 """Every function that takes a matrix, on the same real counts in each container.
 
-A peer is timed once on a float64 array, for the dense containers, and once on CSR for the others.
+A peer that takes over 0.1 s is timed once for the dense containers and once for the sparse ones.
 """
 
+from functools import partial
 from types import SimpleNamespace
 
 import anndata
@@ -15,7 +16,7 @@ from scipy.cluster import hierarchy
 from sklearn import metrics
 from sklearn.cluster import BisectingKMeans, KMeans
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import MultinomialNB
 
 import cellkin as ck
 from benchmarks import cell_tasks, peers
@@ -32,6 +33,8 @@ CONTAINERS = {
     "CSC": lambda cells: sparse.csc_array(cells.X, dtype=np.float32),
     "AnnData": lambda cells: cells,
 }
+IN_R = ("DESeq2", "edgeR", "kohonen")
+ONLY_DENSE = (*IN_R, "fastcluster", "SciPy")
 K, STEPS = 10, {"max_iter": 10, "tol": 0}
 
 
@@ -62,7 +65,7 @@ def variable_genes(X, count):
 
 
 def cleanlab(X, groups):
-    components = cell_tasks.principal_components(anndata.AnnData(X))
+    components = cell_tasks.principal_components(anndata.AnnData(sparse.csr_matrix(X)))
     return cell_tasks.cleanlab_flags(components, pd.factorize(groups)[0])
 
 
@@ -123,8 +126,7 @@ JOBS = {
     ),
     "`membership`": (
         lambda X, g: ck.membership(X, g.groups),
-        "5-fold logistic regression",
-        lambda X, g: cross_val_predict(g.classifier, log_counts(X), g.groups), 2,
+        "naive Bayes", lambda X, g: MultinomialNB().fit(X, g.groups).predict_proba(X), 1,
     ),
     "`profile`": (
         lambda X, g: ck.profile(X, g.groups), "cleanlab", lambda X, g: cleanlab(X, g.groups), 2,
@@ -142,7 +144,8 @@ JOBS = {
         "scikit-learn", lambda X, g: KMeans(K, init=g.start, **STEPS).fit(X), 2,
     ),
     "`KMeansResult.predict`": (
-        lambda X, g: g.partition.predict(X), "scikit-learn", lambda X, g: g.model.predict(X), 2,
+        lambda X, g: g.partition.predict(X),
+        "scikit-learn", lambda X, g: g.model.predict(X.astype(np.float64, copy=False)), 2,
     ),
     "`fuzzy_cmeans`": (
         lambda X, g: ck.fuzzy_cmeans(X, K, m=1.1, init=g.start, **STEPS),
@@ -165,13 +168,13 @@ JOBS = {
 @pytest.mark.parametrize("job", JOBS)
 def test_containers(race, given, job):
     ours, name, peer, goal = JOBS[job]
-    costs = {}
+    slow = {}
     for container, convert in CONTAINERS.items():
-        plain = "CSR" if container in ("CSR", "CSC", "AnnData") else "float64"
-        if plain not in costs:
-            theirs = CONTAINERS[plain](given.cells)
-            # R repeats a short call by itself.
-            timer = once if name in ("DESeq2", "edgeR", "kohonen") else measure
-            costs[plain] = timer(lambda X=theirs: peer(X, given))
         X = convert(given.cells)
-        race(f"{job}, {container}", lambda X=X: ours(X, given), {name: costs[plain]}, goal)
+        plain = sparse.csr_array(X.X) if container == "AnnData" else getattr(X, "values", X)
+        kind = sparse.issparse(plain) and name not in ONLY_DENSE
+        # R repeats a short call by itself.
+        cost = slow.get(kind) or (once if name in IN_R else measure)(partial(peer, plain, given))
+        if cost.seconds > 0.1:
+            slow[kind] = cost
+        race(f"{job}, {container}", partial(ours, X, given), {name: cost}, goal)

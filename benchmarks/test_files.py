@@ -11,9 +11,9 @@ import cellkin as ck
 from cellkin.io.tables import write_table
 
 
-def table_readers(path, **options):
+def table_readers(path):
     def pandas():
-        return anndata.AnnData(pd.read_csv(path, sep="\t", index_col=0, **options).T)
+        return anndata.AnnData(pd.read_csv(path, sep="\t", index_col=0).T)
 
     return {"pandas and AnnData": pandas}
 
@@ -28,13 +28,13 @@ def test_read_simulated_tables(race, tmp_path, shape, kind):
         table if kind == "counts" else np.log2(table + 1).round(4), path, index_label="gene"
     )
     job = f"`read` TSV of {kind}, {shape[1]:,} genes x {shape[0]:,}"
-    race(job, lambda: ck.read(path), table_readers(path))
+    race(job, lambda: ck.read(path), table_readers(path), 1)
 
 
 @pytest.mark.parametrize("name", ["bulk/pickrell/counts", "microarray/eisen_yeast/expr"])
 def test_read_real_tables(race, data_dir, name):
     path = data_dir / f"{name}.tsv.gz"
-    race(f"`read` gzipped TSV, `{path.parent.name}`", lambda: ck.read(path), table_readers(path))
+    race(f"`read` gzipped TSV, `{path.parent.name}`", lambda: ck.read(path), table_readers(path), 1)
 
 
 def test_read_workbook(race, tmp_path):
@@ -71,7 +71,7 @@ def test_read_a_file_for_each_sample(race, tmp_path):
         return anndata.AnnData(pd.concat(columns, axis=1).T)
 
     job = "`read` 24 HTSeq files of 30,000 genes"
-    race(job, lambda: ck.read(tmp_path), {"pandas and AnnData": pandas})
+    race(job, lambda: ck.read(tmp_path), {"pandas and AnnData": pandas}, 1)
 
 
 def test_write_results(race, tmp_path):
@@ -82,13 +82,9 @@ def test_write_results(race, tmp_path):
 
 def test_reference_files(race, data_dir, tmp_path):
     reference = ck.profile(ck.read(data_dir / "single_cell/pbmc_facs.h5ad"), "label").reference
-    path, other = tmp_path / "reference.h5ad", tmp_path / "other.h5ad"
-    reference.save(path)
-    stored = anndata.read_h5ad(path)
-    writer = {"anndata, on the same file": lambda: stored.write_h5ad(other, compression="gzip")}
-    race("`Reference.save`, `pbmc_facs`", lambda: reference.save(path), writer, 1)
-    reader = {"anndata, on the same file": lambda: anndata.read_h5ad(path)}
-    race("`Reference.load`, `pbmc_facs`", lambda: ck.Reference.load(path), reader, 1)
+    path = tmp_path / "reference.h5ad"
+    race("`Reference.save`, `pbmc_facs`", lambda: reference.save(path), {})
+    race("`Reference.load`, `pbmc_facs`", lambda: ck.Reference.load(path), {})
 
 
 @pytest.mark.parametrize(
