@@ -5,6 +5,7 @@ import dask.array as da
 import h5py
 import numpy as np
 import pytest
+from anndata.experimental import read_elem_lazy, read_lazy
 from scipy import sparse
 
 import cellkin as ck
@@ -13,7 +14,7 @@ from cellkin._matrix.streams import Stream
 
 @pytest.fixture(scope="session")
 def cells():
-    adata = ck.simulate(900, 1500, data="cells", n_groups=4, mislabeled=0.06, rng=3)
+    adata = ck.simulate(900, 600, data="cells", n_groups=4, mislabeled=0.06, rng=3)
     rng = np.random.default_rng(0)
     adata.obs["donor"] = rng.choice(list("uvwxyz"), adata.n_obs)
     adata.obs["age"] = rng.normal(size=adata.n_obs)
@@ -24,8 +25,9 @@ def cells():
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr("cellkin._matrix.disk.PIECE_VALUES", 5000)
-    monkeypatch.setattr("cellkin._matrix.disk.MOST_PIECE_VALUES", 20_000)
+    monkeypatch.setattr("cellkin._matrix.disk.PIECE_VALUES", 40_000)
+    monkeypatch.setattr("cellkin._matrix.disk.MOST_PIECE_VALUES", 80_000)
+    monkeypatch.setattr("cellkin._matrix.dask_arrays._RESULTS_AT_ONCE", 2)
     monkeypatch.setattr("cellkin._matrix.disk._LEAST_GAP", 100)
 
 
@@ -71,21 +73,13 @@ def backed(adata, folder, **options):
     return anndata.read_h5ad(h5ad(adata, folder, **options), backed="r")
 
 
-def lazy(path):
-    if not hasattr(anndata.experimental, "read_lazy"):
-        pytest.skip("this anndata has no read_lazy")
-    return anndata.experimental.read_lazy(path)
-
-
-def lazy_chunks(adata, folder, rows=20):
-    experimental = anndata.experimental
-    read = getattr(experimental, "read_elem_lazy", None) or experimental.read_elem_as_dask
+def lazy_chunks(adata, folder, rows=150):
     with h5py.File(h5ad(adata, folder)) as file:
-        return with_values(adata, read(file["X"], chunks=(rows, adata.n_vars)))
+        return with_values(adata, read_elem_lazy(file["X"], chunks=(rows, -1)))
 
 
 def tiled(adata, form):
-    chunks = (100, 0, 7, adata.n_obs - 107), 600
+    chunks = (100, 0, 7, adata.n_obs - 107), 400
     return with_values(adata, da.from_array(adata.X.toarray(), chunks).map_blocks(form))
 
 
@@ -97,7 +91,7 @@ STREAMS = {
     "zarr": lambda adata, folder: ck.read(zarr_store(adata, folder), backed=True),
     "dense_zarr": lambda adata, folder: ck.read(zarr_store(dense(adata), folder), backed=True),
     "lazy_chunks": lazy_chunks,
-    "lazy_zarr": lambda adata, folder: lazy(zarr_store(adata, folder)),
+    "lazy_zarr": lambda adata, folder: read_lazy(zarr_store(adata, folder)),
     "dense_tiles": lambda adata, folder: tiled(adata, np.asarray),
     "csc_tiles": lambda adata, folder: tiled(adata, sparse.csc_matrix),
 }

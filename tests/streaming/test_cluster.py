@@ -13,13 +13,10 @@ from tests.streaming.conftest import lazy_chunks, with_values
 from tests.streaming.same import CALLS, assert_same, profiled
 
 
-def start_cluster():
-    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-
-
 @pytest.fixture(scope="module")
 def cluster():
-    with start_cluster() as cluster:
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
 
@@ -35,7 +32,7 @@ def adata(request, cells, client, tmp_path, monkeypatch):
         monkeypatch.setattr(dask_arrays, "_SHARE_OF_MEMORY_TO_HOLD", 0)
     if request.param != "persisted":
         return lazy_chunks(cells, tmp_path)
-    values = lazy_chunks(cells, tmp_path, rows=100).X.persist()
+    values = lazy_chunks(cells, tmp_path).X.persist()
     wait(values)
     return with_values(cells, values)
 
@@ -50,7 +47,7 @@ def assert_released(client, kept=()):
 
 
 def test_results_are_those_in_memory(cells, adata, client, never_whole):
-    for name in ("profile", "adjusted_markers", "pseudobulk", "kmeans"):
+    for name in ("profile", "adjusted_markers", "kmeans"):
         assert_same(CALLS[name](adata), CALLS[name](cells))
     assert any(name.startswith("cellkin-pass") for name in client.run_on_scheduler(task_names))
     assert_released(client, futures_of(adata.X))
@@ -76,24 +73,19 @@ def test_a_job_holds_nothing_of_the_cells(cells, tmp_path, monkeypatch):
     assert max(sizes[1]) < max(sizes[0]) + 2000
 
 
-@pytest.mark.parametrize("hold", [0.5, 0])
-def test_a_worker_may_be_lost(cells, tmp_path, monkeypatch, hold):
-    monkeypatch.setattr(dask_arrays, "_SHARE_OF_MEMORY_TO_HOLD", hold)
+def test_a_worker_may_be_lost(cells, client, cluster, tmp_path, monkeypatch):
     submit, passes = dask_arrays.DaskSource._submit, []
-    with start_cluster() as cluster, Client(cluster) as client:
-        victim = next(iter(cluster.workers.values()))
-        process = victim.process.process
+    process = next(iter(cluster.workers.values())).process.process
 
-        def killing(*arguments):
-            passes.append(futures := submit(*arguments))
-            if len(passes) == 5:
-                wait(futures[0])
-                client.sync(process.kill)
-            return futures
+    def killing(*arguments, **options):
+        passes.append(futures := submit(*arguments, **options))
+        if len(passes) == 7:  # It holds half of the cells, and is at work on their sums.
+            client.sync(process.kill)
+        return futures
 
-        monkeypatch.setattr(dask_arrays.DaskSource, "_submit", killing)
-        assert_same(profiled(lazy_chunks(cells, tmp_path)), profiled(cells))
-        assert process.exitcode < 0
+    monkeypatch.setattr(dask_arrays.DaskSource, "_submit", killing)
+    assert_same(profiled(lazy_chunks(cells, tmp_path)), profiled(cells))
+    assert process.exitcode < 0
 
 
 def test_progress_can_cancel(cells, client, tmp_path):

@@ -10,25 +10,40 @@ from scipy import sparse
 import cellkin as ck
 from cellkin._matrix import as_matrix
 from cellkin.cli import main
-from tests.streaming.conftest import backed, h5ad, lazy_chunks, with_values, zarr_store
-from tests.streaming.same import CALLS, assert_same, markers, profiled
+from tests.streaming.conftest import STREAMS, backed, h5ad, lazy_chunks, with_values, zarr_store
+from tests.streaming.same import CALLS, assert_same, markers, profiled, summed
 
 
+@pytest.mark.parametrize("put", ["h5ad", "dense_h5ad", "lazy_chunks"])
 @pytest.mark.parametrize("call", CALLS)
-def test_results_are_those_in_memory(cells, streamed, call, never_whole):
-    assert_same(CALLS[call](streamed(cells)), CALLS[call](cells))
+def test_results_are_those_in_memory(cells, put, call, tmp_path, never_whole):
+    assert_same(CALLS[call](STREAMS[put](cells, tmp_path)), CALLS[call](cells))
+
+
+def test_every_kind_of_store(cells, streamed, never_whole):
+    adata = streamed(cells)
+    assert_same(
+        [*profiled_samples(adata), *summed(adata)], [*profiled_samples(cells), *summed(cells)]
+    )
+
+
+def test_small_chunks_are_joined(cells, tmp_path):
+    adata = lazy_chunks(cells, tmp_path, rows=13)
+    assert len(as_matrix(adata, stream=True).values.source.bounds(1)) < 12
+    assert_same(summed(adata), summed(cells))
 
 
 @pytest.mark.parametrize("put", [backed, lazy_chunks])
 def test_logs_with_missing_values(cells, put, tmp_path):
     logs = with_values(cells, cells.X.log1p())
     logs.X.data[::997] = np.nan
-    for call in (profiled_logs, lambda adata: markers(adata, log_base=np.e)):
-        assert_same(call(put(logs, tmp_path)), call(logs))
+    adata = put(logs, tmp_path)
+    for call in (profiled_samples, markers):
+        assert_same(call(adata, log_base=np.e), call(logs, log_base=np.e))
 
 
-def profiled_logs(adata):
-    result = ck.profile(adata, "group", log_base=np.e)
+def profiled_samples(adata, **options):
+    result = ck.profile(adata, "group", **options)
     return [result.samples, result.scores]
 
 
@@ -41,7 +56,7 @@ def test_threads_change_no_bit(cells, put, tmp_path):
 
 def test_any_rows_and_columns(cells, streamed):
     matrix, rng = as_matrix(streamed(cells), stream=True), np.random.default_rng(0)
-    for count in (1, 30, 850):
+    for count in (1, 30, 590):
         rows = np.sort(rng.choice(cells.n_obs, count, replace=False))
         columns = rng.permutation(cells.n_vars)[:count]
         part = matrix.part(rows, columns).part(np.arange(0, count, 2), np.arange(count)[::-1])
@@ -54,10 +69,11 @@ def test_other_calls_read_the_matrix_whole(cells, streamed):
     np.testing.assert_allclose(ck.pdist(streamed(some)), ck.pdist(some), rtol=1e-12)
 
 
-def test_bulk_samples(streamed):
+@pytest.mark.parametrize("put", [backed, lazy_chunks])
+def test_bulk_samples(put, tmp_path):
     bulk = ck.simulate(120, 800, mislabeled=0.05)
     bulk.X = sparse.csr_matrix(bulk.X)
-    given = streamed(bulk)
+    given = put(bulk, tmp_path)
     for call in (
         lambda adata: [ck.profile(adata, "group", data="bulk").samples],
         lambda adata: [ck.differential_expression(adata, "group", method="limma_trend")],
@@ -105,7 +121,7 @@ def test_an_empty_cluster_is_filled_as_in_memory(cells, tmp_path):
 
 @pytest.mark.parametrize(
     ("part", "position", "value"),
-    [("indices", -1, 1500), ("indices", 9000, -1), ("indptr", 400, 0), ("indptr", -1, 10**8)],
+    [("indices", -1, 600), ("indices", 9000, -1), ("indptr", 400, 0), ("indptr", -1, 10**8)],
 )
 def test_a_malformed_file_is_refused(cells, tmp_path, part, position, value):
     path = h5ad(cells, tmp_path)

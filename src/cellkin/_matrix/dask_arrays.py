@@ -5,7 +5,7 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import cloudpickle
@@ -21,10 +21,10 @@ from cellkin._parallel import scheduling, stage, thread_count
 Graph = dict[Any, Any]
 
 # Small chunks are joined, as each piece costs a task and its own sums.
-PIECE_VALUES, FEWEST_PIECES = 1 << 24, 8
+PIECE_VALUES, FEWEST_PIECES = 1 << 25, 8
 # The first chunk stands for all, so pieces are safe from its being unusually empty.
 _LEAST_DENSITY = 0.02
-_RESULTS_COMBINED = 8
+_RESULTS_AT_ONCE = 8
 # Workers spill to disk from 0.6 of their memory on.
 _SHARE_OF_MEMORY_TO_HOLD = 0.5
 
@@ -47,7 +47,9 @@ class DaskSource(Source):
         self._held: dict[int, Any] = {}
         probe = _key("probe")
         first_chunk = self._graph[keys[heights.nonzero()[0][0]][np.argmax(array.chunks[1])]]
-        self.is_sparse, density = self._compute({probe: (_describe, first_chunk, name)}, [probe])[0]
+        found: list[Any] = []
+        self._compute({probe: (_describe, first_chunk, name)}, [probe], found.extend)
+        self.is_sparse, density = found
         self.stored = int(max(density, _LEAST_DENSITY) * self.shape[0] * self.shape[1])
         values = min(self.stored / FEWEST_PIECES, PIECE_VALUES)
         self._chunks_of = _in_pieces(keys, heights, values * self.shape[0] / max(self.stored, 1))
@@ -56,46 +58,45 @@ class DaskSource(Source):
         return [*self._chunks_of, self.shape[0]]
 
     def run(self, work: Pass, pieces: list[Piece]) -> None:
-        job = _key("job")
-        graph: Graph = {job: cloudpickle.dumps((work.job, work.combine))}
+        job, combine = _key("job"), _key("job")
+        graph: Graph = {job: _Packed(work.job), combine: _Packed(work.combine)}
         keys = _keys("pass", len(pieces))
         for key, piece in zip(keys, pieces, strict=True):
             graph[key] = (partial(_work_on, piece), job, self._rows_from(piece.start))
-        while work.combine and len(keys) > _RESULTS_COMBINED:
-            step = _RESULTS_COMBINED
+        while work.combine and len(keys) > _RESULTS_AT_ONCE:
+            step = _RESULTS_AT_ONCE
             parts = [keys[start : start + step] for start in range(0, len(keys), step)]
             keys = _keys("combine", len(parts))
-            graph |= {key: (_combine, job, part) for key, part in zip(keys, parts, strict=True)}
-        results = self._compute(graph, keys, work.label)
-        while results:
-            work.consume(results.pop(0))
+            graph |= {key: (_combine, combine, part) for key, part in zip(keys, parts, strict=True)}
+        self._compute(graph, keys, work.consume, work.label)
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """If the workers have room, they read and check each piece once and keep it."""
-        client = self._client()
-        if self._held or client is None or not self._worth_holding(client):
+        client = None if self._held else self._client()
+        workers = {} if client is None else client.scheduler_info(n_workers=-1)["workers"]
+        if self.nbytes > sum(map(_room_in, workers.values())):
             yield
             return
-        keys = _keys("rows", len(self._chunks_of))
-        graph = dict(zip(keys, map(self._rows_from, self._chunks_of), strict=True))
-        self._held = dict(zip(self._chunks_of, self._submit(client, graph, keys), strict=True))
+        # Neighbouring pieces share a worker, so that their sums are added before they travel.
+        homes = [None] if self._persisted else list(workers)
+        held: dict[int, Any] = {}
         try:
+            for home, starts in zip(
+                homes, np.array_split([*self._chunks_of], len(homes)), strict=True
+            ):
+                keys = _keys("rows", len(starts))
+                graph = dict(zip(keys, map(self._rows_from, starts.tolist()), strict=True))
+                place = {"workers": [home], "allow_other_workers": True} if home else {}
+                held |= zip(
+                    starts.tolist(), self._submit(client, graph, keys, **place), strict=True
+                )
+            self._held = held
             yield
         finally:
-            for future in self._held.values():
-                future.release()
             self._held = {}
-
-    def _worth_holding(self, client: Any) -> bool:
-        if len(self._persisted) == self._array.npartitions == len(self._chunks_of):
-            return False  # The caller's persisted chunks are the pieces.
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        room = sum(
-            _SHARE_OF_MEMORY_TO_HOLD * worker["memory_limit"] - worker["metrics"]["managed_bytes"]
-            for worker in workers
-        )
-        return self.nbytes < room
+            for future in held.values():
+                future.release()
 
     def _rows_from(self, start: int) -> Any:
         """The computation of a piece. It includes its chunks', so no chunk is sent to another."""
@@ -112,27 +113,56 @@ class DaskSource(Source):
         held = {future.key: future for future in self._held.values()}
         return cull((held or self._graph) | graph, keys)[0]
 
-    def _submit(self, client: Any, graph: Graph, keys: list[Any]) -> list[Any]:
+    def _submit(self, client: Any, graph: Graph, keys: list[Any], **place: Any) -> list[Any]:
         # The graph holds a label and a scale for each cell, which is not the mistake warned of.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            return client.get(self._needed(graph, keys), keys, sync=False)
+            return client.get(self._needed(graph, keys), keys, sync=False, **place)
 
-    def _compute(self, graph: Graph, keys: list[Any], label: str | None = None) -> list[Any]:
+    def _compute(
+        self,
+        graph: Graph,
+        keys: list[Any],
+        consume: Callable[[Any], None],
+        label: str | None = None,
+    ) -> None:
         client = self._client()
         if client is None:
             get: Callable[..., Any] = get_scheduler(collections=[self._array])
-            return list(get(self._needed(graph, keys), keys, num_workers=thread_count()))
-        futures, results = self._submit(client, graph, keys), []
-        step = -(-len(futures) // 20) + 7
+            for result in get(self._needed(graph, keys), keys, num_workers=thread_count()):
+                consume(result)
+            return
+        futures = self._submit(client, graph, keys)
         try:
             with stage(label, len(futures)) as report:
-                for start in range(0, len(futures), step):
-                    results += client.gather(futures[start : start + step])
-                    report(len(results))
+                for start in range(0, len(futures), _RESULTS_AT_ONCE):
+                    report(start)
+                    for result in client.gather(futures[start : start + _RESULTS_AT_ONCE]):
+                        consume(result)
         finally:
             for future in futures:
                 future.release()
-        return results
+
+
+class _Packed:
+    """A function, pickled once, and unpickled once on each worker."""
+
+    def __init__(self, function: Callable[..., Any] | None) -> None:
+        self._pickled, self._token = np.frombuffer(cloudpickle.dumps(function), np.uint8), _key("")
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pickled": self._pickled, "_token": self._token}
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return pickle.loads(self._pickled.data)
+
+
+def _room_in(worker: dict[str, Any]) -> float:
+    limit = worker["memory_limit"] or 0
+    return _SHARE_OF_MEMORY_TO_HOLD * limit - worker["metrics"]["managed_bytes"]
 
 
 def _key(name: str) -> str:
@@ -177,11 +207,11 @@ def _assemble(sparse: bool, name: str, chunks: list[list[Any]]) -> Block:
         return joined([joined([checked(c) for c in row if c.shape[1]], axis=1) for row in chunks])
 
 
-def _work_on(piece: Piece, job: bytes, block: Block) -> Any:
+def _work_on(piece: Piece, job: _Packed, block: Block) -> Any:
     with scheduling(1):  # The worker has its own threads.
-        return pickle.loads(job)[0](selected(block, piece.picked, None), *piece.arguments)
+        return job.function(selected(block, piece.picked, None), *piece.arguments)
 
 
-def _combine(job: bytes, results: list[Any]) -> Any:
+def _combine(combine: _Packed, results: list[Any]) -> Any:
     # A task may run again, so it must leave its inputs as they are.
-    return reduce(pickle.loads(job)[1], results[1:], copy.deepcopy(results[0]))
+    return reduce(combine.function, results[1:], copy.deepcopy(results[0]))

@@ -68,11 +68,19 @@ class Features:
         self, task: Callable[..., np.ndarray], *by_row: np.ndarray, label: str | None = None
     ) -> np.ndarray:
         """`task(reader, *by_row[rows])` for each row block, as one array."""
-        return self.matrix.stack_rows(self._read(task), by_row=(self.scale, *by_row), label=label)
+        return self.matrix.stack_rows(
+            self._read(task), by_row=(self.scale, *by_row), label=label, least_rows=self._least_rows
+        )
 
     def fold(self, task: Callable[..., T], *by_row: np.ndarray, **options: Any) -> T:
         """The same, with the results combined as by `Matrix.fold_rows`."""
+        options["least_rows"] = max(options.get("least_rows", 1), self._least_rows)
         return self.matrix.fold_rows(self._read(task), by_row=(self.scale, *by_row), **options)
+
+    @property
+    def _least_rows(self) -> int:
+        """A stream's threads share out pieces, and a reader holds one row however many it has."""
+        return 8 * self.matrix.block_rows if self.matrix.is_streamed and not self.prepare else 1
 
     def _read(self, task: Callable[..., T]) -> Callable[..., T]:
         prepare, places, width = self.prepare, self._places, self.width

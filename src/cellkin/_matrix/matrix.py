@@ -29,7 +29,7 @@ class Matrix:
     finds, refers to no Matrix, and gets what it needs of each row through `by_row`.
     """
 
-    values: Block | Stream
+    values: Block
     row_names: pd.Index | None = None
     column_names: pd.Index | None = None
     obs: pd.DataFrame | None = None
@@ -96,12 +96,13 @@ class Matrix:
         *,
         by_row: Sequence[Any] = (),
         label: str | None = None,
+        least_rows: int = 1,
     ) -> np.ndarray:
         """Like `map_rows` for a task that gives an array with a row for each; as one array."""
         if not self.is_streamed:
-            return stack_blocks(*_on_blocks(task, 1, self.values, 0, by_row), label=label)
+            return stack_blocks(*_on_blocks(task, least_rows, self.values, 0, by_row), label=label)
         stack = Stack(self.shape[0])
-        work = Pass(lambda *piece: stack_blocks(*_on_blocks(task, 1, *piece)), stack.add)
+        work = Pass(lambda *piece: stack_blocks(*_on_blocks(task, least_rows, *piece)), stack.add)
         self.values.run(work._replace(label=label), by_row)
         return stack.result
 

@@ -13,7 +13,7 @@ from cellkin.plot.scores import FATES, fates
 from cellkin.plot.volcano import signed_strength, strongest_tests
 
 MOST_CLUSTERED_SAMPLES = 300
-_MARKERS = 60
+_MARKERS, _MOST_VALUES = 60, 40_000_000
 
 
 def marker_heatmap(
@@ -46,7 +46,7 @@ def marker_heatmap(
         strength = np.abs(signed_strength(strongest_tests(de_final)))[genes]
         best = genes[np.argsort(-strength, kind="stable")[:AUTO_GENES]]
     else:
-        best = _best_of_each_group(de_final, genes)
+        best = _best_of_each_group(de_final, genes, min(_MARKERS, _MOST_VALUES // len(samples)))
         options.update(
             method=None, split_samples="group", sort_samples=-samples["score"].to_numpy()
         )
@@ -58,7 +58,7 @@ def marker_heatmap(
     return heatmap(expression, genes=columns, **options)
 
 
-def _best_of_each_group(table: pd.DataFrame, genes: np.ndarray) -> np.ndarray:
+def _best_of_each_group(table: pd.DataFrame, genes: np.ndarray, count: int) -> np.ndarray:
     """For each group in turn, the selected genes that are most clearly higher in it."""
     statistics = signed_strength(table)
     if isinstance(table.index, pd.MultiIndex):
@@ -66,7 +66,7 @@ def _best_of_each_group(table: pd.DataFrame, genes: np.ndarray) -> np.ndarray:
     else:
         statistics = np.array([-statistics, statistics])
     home = statistics.argmax(axis=0)[genes]
-    each = max(_MARKERS // len(statistics), 1)
+    each = max(count // len(statistics), 1)
     best = []
     for group, strength in enumerate(statistics):
         own = genes[home == group]
