@@ -216,3 +216,23 @@ def test_columns_with_two_levels(thin):
         assert_array_equal(result.predict(new), result.labels)
     with pytest.raises(ValueError, match="lacks 21"):
         result.predict(pd.DataFrame(thin).add_prefix("g"))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("size", [1e-40, 1, 1e6])
+def test_rows_near_and_far_get_their_nearest_center(container, size):
+    rng = np.random.default_rng(0)
+    result = ck.kmeans(rng.normal(size=(200, 9)), 7)
+    new = result.centers[rng.integers(7, size=300)] + size * rng.normal(size=(300, 9))
+    expected = np.square(new[:, None] - result.centers).sum(axis=2).argmin(axis=1)
+    np.testing.assert_array_equal(result.predict(container(new)), expected)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
+@pytest.mark.parametrize("n_clusters", [1, 3])
+def test_predict_refuses_a_value_that_has_no_distance(value, n_clusters):
+    X = np.random.default_rng(0).normal(size=(100, 5))
+    result = ck.kmeans(X, n_clusters)
+    X[70, 2] = value
+    with pytest.raises(ValueError, match="row 70, column 2" if value != 1e200 else "large"):
+        result.predict(X)

@@ -73,7 +73,11 @@ cdef class Centers:
         self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t[::1] labels,
         const Py_ssize_t[::1] barred=None,
     ):
-        """Give each row labelled -1 its nearest center: of equals, the first."""
+        """Give each row labelled -1 its nearest center: of equals, the first.
+
+        Returns whether all of those are at a finite distance.
+        """
+        cdef bint finite = True
         cdef Py_ssize_t i, c
         cdef double best, square
         cdef double[::1] buffer = np.empty(self.rows.width)
@@ -86,6 +90,8 @@ cdef class Centers:
                     square = self.between(i, c, &buffer[0])
                     if square < best and (barred is None or barred[i] != c):
                         best, labels[i] = square, c
+                finite &= best < INFINITY
+        return finite
 
     def to_own(
         self, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] labels, double[::1] out

@@ -160,19 +160,23 @@ cdef class Filter:
         cdef const char* row
         cdef double scale = self.scale
         cdef vec left = vsplat(0), right = left, column
+        # Interleaving the two halves, once for each bit of PANEL, transposes in whole vectors.
+        cdef Py_ssize_t bits = 1 + (PANEL > 2) + (PANEL > 4) + (PANEL > 8) + (PANEL > 16)
+        cdef real* lines = spare if bits % 2 else panel
+        cdef real* other = panel if bits % 2 else spare
         for r in range(PANEL):
             prefetch_row(self.rows, batch[min(r + PANEL, remaining - 1)])
             row = dense_address(self.rows, batch[min(r, remaining - 1)])
             if self.rows.singles:
                 for j in range(width):
-                    spare[r * width + j] = <real>(((<const float*>row)[j] - origin[j]) * scale)
+                    lines[r * width + j] = <real>(((<const float*>row)[j] - origin[j]) * scale)
             else:
                 for j in range(width):
-                    spare[r * width + j] = <real>(((<const double*>row)[j] - origin[j]) * scale)
-        for r in range(PANEL // 2):
-            for j in range(width):
-                panel[j * PANEL + 2 * r] = spare[2 * r * width + j]
-                panel[j * PANEL + 2 * r + 1] = spare[(2 * r + 1) * width + j]
+                    lines[r * width + j] = <real>(((<const double*>row)[j] - origin[j]) * scale)
+        for r in range(bits):
+            for j in range(LANES * width):
+                other[2 * j], other[2 * j + 1] = lines[j], lines[LANES * width + j]
+            lines, other = other, lines
         for j in range(width):
             column = vload(panel + j * PANEL)
             left = left + column * column

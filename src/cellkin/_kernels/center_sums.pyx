@@ -6,6 +6,7 @@ from cellkin._kernels.center_panels cimport prefetch_row
 from cellkin._kernels.lines cimport add_multiple, dot
 from cellkin._kernels.point_rows cimport Rows, dense_row, stored
 from cellkin._kernels.tile cimport squared_difference
+from cellkin._kernels.vector cimport LANES, vec, vload, vsplat, vstore, vsum
 
 import numpy as np
 
@@ -13,6 +14,9 @@ import numpy as np
 # same sum over every row that came or went, which bounds the rounding error of the tally.
 cpdef enum:
     SIZE, MASS, TRAFFIC, EXTRAS
+
+cdef enum:
+    GROUP = 4  # dense rows that are scattered together, to share the loads and stores
 
 cdef Py_ssize_t AHEAD = 8  # rows between a prefetch and its use
 # Tallies may be updated until this many times their present mass has passed through them.
@@ -122,22 +126,53 @@ def weighted_sums(Rows rows, Py_ssize_t start, Py_ssize_t stop, const double[:, 
     return result.T
 
 
+cdef inline void scatter_group(
+    const double** group, const double* mean, const double* direction, Py_ssize_t width,
+    double* sums,
+) noexcept nogil:
+    cdef Py_ssize_t r, j, v, whole = width // LANES
+    cdef vec[GROUP] products
+    cdef double[GROUP] along
+    cdef vec total
+    for r in range(GROUP):
+        products[r] = vsplat(0)
+    for v in range(whole):
+        j = v * LANES
+        for r in range(GROUP):
+            products[r] += (vload(group[r] + j) - vload(mean + j)) * vload(direction + j)
+    for r in range(GROUP):
+        along[r] = vsum(products[r])
+    for j in range(whole * LANES, width):
+        for r in range(GROUP):
+            along[r] += (group[r][j] - mean[j]) * direction[j]
+    for v in range(whole):
+        j = v * LANES
+        total = vload(sums + j)
+        for r in range(GROUP):
+            total = total + vsplat(along[r]) * (vload(group[r] + j) - vload(mean + j))
+        vstore(sums + j, total)
+    for j in range(whole * LANES, width):
+        for r in range(GROUP):
+            sums[j] += along[r] * (group[r][j] - mean[j])
+
+
 def scatter(
     Rows rows, Py_ssize_t start, Py_ssize_t stop, const double[::1] mean,
     const double[:, ::1] directions,
 ):
     """The scatter matrix of the rows about `mean`, applied to each direction."""
     cdef Py_ssize_t i, j, d, row, width = rows.width, count = directions.shape[0]
-    cdef const double* dense
+    cdef const double* group[GROUP]
     cdef double along
-    cdef double[::1] buffer = np.empty(width), at_mean = np.empty(count), total = np.zeros(count)
+    cdef double[:, ::1] buffer = np.empty((GROUP, width))
+    cdef double[::1] at_mean = np.empty(count), total = np.zeros(count)
     result = np.zeros((count, width))
     cdef double[:, ::1] sums = result
     with nogil:
         for d in range(count):
             at_mean[d] = dot(&mean[0], &directions[d, 0], width)
-        for i in range(start, stop):
-            if rows.starts:
+        if rows.starts:
+            for i in range(start, stop):
                 row = stored(rows, i)
                 for d in range(count):
                     along = -at_mean[d]
@@ -145,14 +180,15 @@ def scatter(
                         along += rows.doubles[j] * directions[d, rows.columns[j]]
                     add_row(rows, i, NULL, along, &sums[d, 0])
                     total[d] += along
-                continue
-            prefetch_row(rows, min(i + AHEAD, stop - 1))
-            dense = dense_row(rows, i, &buffer[0])
-            for j in range(width):
-                buffer[j] = dense[j] - mean[j]
-            for d in range(count):
-                along = dot(&buffer[0], &directions[d, 0], width)
-                add_multiple(&sums[d, 0], along, &buffer[0], width)
+        else:
+            while start < stop:
+                for j in range(GROUP):  # Past the end, the mean stands in and adds nothing.
+                    i = start + j
+                    prefetch_row(rows, min(i + AHEAD, stop - 1))
+                    group[j] = dense_row(rows, i, &buffer[j, 0]) if i < stop else &mean[0]
+                for d in range(count):
+                    scatter_group(group, &mean[0], &directions[d, 0], width, &sums[d, 0])
+                start += GROUP
         for d in range(count):
             add_multiple(&sums[d, 0], -total[d], &mean[0], width)
     return result
