@@ -172,6 +172,7 @@ def test_a_backed_file_can_be_annotated_in_place(cells, tmp_path):
     result = ck.profile(adata, "group")
     result.annotate(adata)
     adata.write()
+    assert result.reference.score(cells, score="silhouette").shape == (cells.n_obs, 4)
     adata.file.close()
     stored = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert stored.obs["cellkin_kept"].tolist() == result.samples["kept"].tolist()

@@ -95,7 +95,7 @@ def compressed_rows(
         rows = sparse.csr_array((data, indices, indptr), shape=shape)
     except ValueError as error:
         raise malformed(name, error) from None
-    indices, indptr = (np.require(part, None, "CA") for part in (rows.indices, rows.indptr))
+    indices, indptr = (np.require(part, None, ["C", "A"]) for part in (rows.indices, rows.indptr))
     step = rows_per_block(shape[0], len(indices))
 
     def examine(start: int, stop: int) -> int:

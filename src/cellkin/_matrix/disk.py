@@ -1,8 +1,8 @@
 """A matrix in an HDF5 file or a Zarr store, read by the threads that work on it."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from cellkin._matrix.blocks import (
     malformed,
     selected,
 )
+from cellkin._matrix.hdf5_chunks import range_reader
 from cellkin._matrix.streams import Pass, Piece, Source
-from cellkin._parallel import consume_blocks, map_blocks
+from cellkin._parallel import consume_blocks
 
 PIECE_VALUES, MOST_PIECE_VALUES = 1 << 21, 1 << 23
 # A chunk that two pieces share is unpacked twice.
@@ -88,10 +89,14 @@ class DiskSource(Source):
         spans = ((read(int(run[0]), int(run[-1]) + 1), run - run[0]) for run in runs)
         return joined([selected(span, wanted, None) for span, wanted in spans])
 
+    @cached_property
+    def _read(self) -> Callable[[int, int], Block]:
+        return self._rows_of(self._element)
+
     @contextmanager
     def _reader(self) -> Iterator[Callable[[int, int], Block]]:
         if self._address is None or self._element:
-            yield self._rows_of(self._element)
+            yield self._read
             return
         # The caller has closed the file. Keeping it open would stop them from writing to it.
         import h5py
@@ -102,7 +107,7 @@ class DiskSource(Source):
     def _rows_of(self, element: Any) -> Callable[[int, int], Block]:
         if not self.is_sparse:
             return lambda start, stop: element[start:stop]
-        readers = [_range_reader(element[part]) for part in ("data", "indices")]
+        readers = [range_reader(element[part]) for part in ("data", "indices")]
 
         def read(start: int, stop: int) -> Block:
             first, last = self._starts[[start, stop]].tolist()
@@ -113,32 +118,3 @@ class DiskSource(Source):
             return compressed_rows(data, indices, indptr, (stop - start, self.shape[1]), self._name)
 
         return read
-
-
-def _range_reader(array: Any) -> Callable[[int, int], np.ndarray]:
-    """h5py inflates under one lock for the whole process; zlib does so on every thread."""
-    only_gzip = getattr(array, "compression", None) == "gzip" and (
-        array.id.get_create_plist().get_nfilters() == 1
-    )
-    if not only_gzip or array.id.get_num_chunks() * array.chunks[0] < len(array):
-        return lambda first, last: array[first:last]
-    (length,), dtype, dataset = array.chunks, array.dtype, array.id
-
-    def read(first: int, last: int) -> np.ndarray:
-        origin = first - first % length
-        values = np.empty(-(-(last - origin) // length) * length, dtype)
-
-        def inflate(start: int, _: int) -> None:
-            skipped, chunk = dataset.read_direct_chunk((origin + start,))
-            try:
-                chunk = (
-                    chunk if skipped else zlib.decompress(chunk, bufsize=length * dtype.itemsize)
-                )
-                values[start : start + length] = np.frombuffer(chunk, dtype)
-            except (zlib.error, ValueError) as error:
-                raise OSError(f"{array.file.filename} is damaged: {error}.") from None
-
-        map_blocks(inflate, len(values), length)
-        return values[first - origin : last - origin]
-
-    return read

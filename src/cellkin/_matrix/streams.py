@@ -1,5 +1,6 @@
 """Values that stay on disk or on a cluster, and are worked on a piece of rows at a time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -107,7 +108,7 @@ class Stream:
                 yield Piece(start, stop, picked, (first, cut(by_row, slice(first, last))))
 
     def load(self) -> Block:
-        share = np.prod(np.divide(self.shape, self.source.shape))
+        share = math.prod(self.shape) / math.prod(self.source.shape)
         job = "Holding {:,} x {:,} values in memory".format(*self.shape)
         require_memory(share * self.source.nbytes, job, _TO_STREAM)
         if self.rows is None and self.columns is None and (all_ := self.source.whole()) is not None:
