@@ -184,3 +184,26 @@ def test_bad_arguments(call, error, message):
 
 def test_one_row_has_no_pairs():
     assert ck.pdist([[1.0, 2.0]]).shape == (0,)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("m", "n"), [(1, 900), (900, 1), (6, 7), (7, 300), (40, 40), (3, 30_000)])
+def test_few_rows_on_either_side(metric, m, n):
+    A, B = np.split(np.random.default_rng(0).normal(size=(m + n, 37)), [m])
+    ours = ck.cdist(A, B, metric)
+    assert_allclose(ours, true_cdist(A, B, metric), rtol=1e-10)
+    assert np.array_equal(ours, ck.cdist(A, B, metric, n_jobs=3))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_bad_value_is_found_wherever_it_lies(bad):
+    for column in range(45):
+        X = np.ones((2, 45))
+        X[column % 2, column] = bad
+        with pytest.raises(ValueError, match=f"Row {column % 2} of X .* column {column}\\."):
+            ck.pdist(X)
+
+
+def test_a_constant_row_is_named_with_its_argument():
+    with pytest.raises(ValueError, match="row 1 of XB"):
+        ck.cdist([[1, 2, 4]], [[3, 1, 2], [5, 5, 5]], "pearson")

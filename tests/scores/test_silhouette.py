@@ -1,3 +1,5 @@
+import threading
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -167,3 +169,40 @@ def test_precomputed_distances_of_extreme_size_or_precision():
     )
     with pytest.raises(ValueError, match="largest value of X"):
         ck.silhouette_samples(distances * 2e307, groups, "precomputed")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        ((35, 20), 9, "rows 20 and 35 are 1.0 apart one way and 9.0 the other"),
+        ((7, 7), 0.1, "row 7 is 0.1 away from itself"),
+        ((30, 2), np.nan, "rows 30 and 2 is nan"),
+    ],
+)
+def test_trees_and_silhouettes_refuse_the_same_squares(place, value, message, order):
+    square = np.array(1 - np.eye(40), order=order)
+    square[place] = value
+    with pytest.raises(ValueError, match=message):
+        ck.silhouette_samples(square, np.arange(40) % 2, "precomputed")
+    with pytest.raises(ValueError, match=message):
+        ck.linkage(square, metric="precomputed")
+
+
+def test_negative_distances_are_refused():
+    with pytest.raises(ValueError, match="negative"):
+        ck.silhouette_samples(np.eye(4) - 1, [0, 0, 1, 1], "precomputed")
+
+
+def test_a_function_runs_on_the_callers_thread_alone():
+    threads = set()
+
+    def metric(a, b):
+        threads.add(threading.get_ident())
+        return abs(a[0] - b[0])
+
+    X = np.arange(300.0)[:, None]
+    ck.silhouette_samples(X, np.arange(300) % 2, metric, n_jobs=4)
+    ck.linkage(X, metric=metric, n_jobs=4)
+    ck.pdist(X, metric, n_jobs=4)
+    assert threads == {threading.get_ident()}

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-CENTRED = ("ward", "centroid", "median")
+CENTERED = ("ward", "centroid", "median")
 
 
 def lance_williams(method, x, y, between, a, b, sizes):
@@ -13,12 +13,12 @@ def lance_williams(method, x, y, between, a, b, sizes):
     if method == "ward":
         return ((a + sizes) * x + (b + sizes) * y - sizes * between) / (a + b + sizes)
     share = b / (a + b) if method in ("average", "centroid") else 0.5
-    return (1 - share) * x + share * y - (method in CENTRED) * share * (1 - share) * between
+    return (1 - share) * x + share * y - (method in CENTERED) * share * (1 - share) * between
 
 
 def replay(Z, square, method, update=None, tolerance=1e-9):
     """`update(i, j)` may give the distances of slot i once it has taken in slot j."""
-    n, power = len(square), 2 if method in CENTRED else 1
+    n, power = len(square), 2 if method in CENTERED else 1
     assert Z.shape == (n - 1, 4)
     D = np.array(square, float) ** power
     floor = 1e-4 * tolerance * np.abs(D).max()

@@ -15,13 +15,13 @@ import cellkin as ck
 from cellkin.cluster import routes
 from tests.distance.oracle import METRICS, sparse_values, true_cdist, true_pairwise
 from tests.trees import shapes
-from tests.trees.replay import CENTRED, assert_same_tree, replay
+from tests.trees.replay import CENTERED, assert_same_tree, replay
 
 pytestmark = pytest.mark.kernels
 ANY_METRIC = ["single", "complete", "average", "weighted"]
-METHODS = [*ANY_METRIC, *CENTRED]
+METHODS = [*ANY_METRIC, *CENTERED]
 JOBS = [(method, metric) for method in ANY_METRIC for metric in METRICS]
-JOBS += [(method, "euclidean") for method in CENTRED]
+JOBS += [(method, "euclidean") for method in CENTERED]
 
 
 def trees_by_every_route(X, square, method, metric, monkeypatch):
@@ -29,14 +29,14 @@ def trees_by_every_route(X, square, method, metric, monkeypatch):
     yield ck.linkage(X, method, metric)
     yield ck.linkage(condensed, method)
     with monkeypatch.context() as patch:
-        patch.setattr(routes, "_MOST_FOR_SQUARE", 0)
+        patch.setattr(routes, "_MOST_FOR_SMALL", 0)
         patch.setattr(routes, "_FEWEST_TO_SCOUT", 0)
-        if len(X) < 1500:
-            yield ck.linkage(X, method, metric)
+        if len(X) < 2000:
+            yield ck.linkage(X, method, metric, n_jobs=2)
         patch.setattr(routes, "_SMALL_MATRIX", 0)
         patch.setattr(routes, "_COSTLY_DISTANCE", np.inf)
         yield ck.linkage(sparse.csr_array(X), method, metric)
-        patch.setattr(routes, "_has_centres", lambda *_: False)
+        patch.setattr(routes, "_has_centroids", lambda *_: False)
         patch.setattr(routes, "_rows_for_every_pair", lambda n: 8)
         yield ck.linkage(X, method, metric)
         patch.setattr(routes, "_rows_for_every_pair", lambda n: n // 4 + 4)
@@ -264,7 +264,12 @@ def test_memory_stays_far_below_the_matrix(method, metric, max_memory):
         ([[0, 1], [2, 0]], {"metric": "precomputed"}, ValueError, "rows 0 and 1 are 1 apart"),
         ([1, -2, 3], {"method": "ward"}, ValueError, "negative"),
         (np.ones(4950, int), {"max_memory": 3e4}, MemoryError, "condensed copy"),
-        (1 - np.eye(100), {"metric": "precomputed", "max_memory": 3e4}, MemoryError, "copy"),
+        (
+            1 - np.eye(100, dtype=int),
+            {"metric": "precomputed", "max_memory": 3e4},
+            MemoryError,
+            "copy",
+        ),
         ([[0], [1e39]], {"metric": "chebyshev", "dtype": "f4"}, ValueError, "Multiply"),
         ([[0, 1], [2, 1]], {"metric": "seuclidean"}, ValueError, "Column 1 is constant"),
         (np.eye(3), {"metric": "mahalanobis"}, ValueError, "more rows than columns"),
@@ -278,3 +283,34 @@ def test_memory_stays_far_below_the_matrix(method, metric, max_memory):
 def test_bad_input(X, options, error, message):
     with pytest.raises(error, match=message):
         ck.linkage(X, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("n", [2, 3, 31, 32, 33, 34, 65, 130])
+def test_small_calls_give_the_bits_of_the_general_route(method, n):
+    X = np.random.default_rng(n).normal(size=(n, 17))
+    for source in (X, pdist(X)):
+        Z = ck.linkage(source, method)
+        assert_same_tree(Z, hierarchy.linkage(X, method))
+        assert_array_equal(Z, ck.linkage(source, method, n_jobs=2))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("most_for_small", [0, 2000])
+def test_a_square_of_distances_in_any_layout(method, most_for_small, monkeypatch):
+    monkeypatch.setattr(routes, "_MOST_FOR_SMALL", most_for_small)
+    X = shapes.noise(700, np.random.default_rng(0))
+    square, expected = squareform(pdist(X)), hierarchy.linkage(X, method)
+    blurred = square + 1e-13 * np.random.default_rng(1).random(square.shape)
+    strided = np.repeat(square, 2, axis=1)[:, ::2]
+    for source in (square, blurred, np.asfortranarray(blurred), strided):
+        assert_same_tree(ck.linkage(source, method, "precomputed"), expected)
+
+
+@pytest.mark.parametrize("method", ["single", "average"])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e9])
+def test_the_manhattan_search_misses_no_neighbour(method, offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2100, 9)) + offset * rng.integers(-1, 2, size=(2100, 1))
+    expected = hierarchy.linkage(X, method, "cityblock")
+    assert_same_tree(ck.linkage(X, method, "manhattan"), expected)

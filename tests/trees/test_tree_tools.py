@@ -121,7 +121,7 @@ def test_an_order_that_scipy_misses():
     [
         (lambda: ck.leaf_order([[0, 1, 1]]), "shape"),
         (lambda: ck.leaf_order([[0, 1, 1, 2], [2, 4, 2, 3]]), "Row 1"),
-        (lambda: ck.leaf_order([[0, 1, 1, 2], [0, 3, 2, 3]]), "Row 0"),
+        (lambda: ck.leaf_order([[0, 1, 1, 2], [0, 3, 2, 3]]), "Row 1"),
         (lambda: ck.cut_tree(INVERTED), "either"),
         (lambda: ck.cut_tree(INVERTED, n_clusters=4), "between 1 and 3"),
         (lambda: ck.cut_tree(INVERTED, height=np.nan), "height"),

@@ -45,7 +45,7 @@ cdef void replace_first(Entry* heap, Py_ssize_t size, Entry entry) noexcept nogi
 
 cdef bint needs_scan(Cluster* clusters, Py_ssize_t node) noexcept nogil:
     cdef Cluster* cluster = clusters + node
-    while cluster.count and not is_alive(clusters, cluster.neighbours[0]):
+    while cluster.count and not is_alive(clusters, cluster.neighbors[0]):
         drop_first(cluster)
     return cluster.count == 0 and cluster.bound != INFINITY
 
@@ -71,7 +71,7 @@ def merge_closest_first(Space space, report):
             if key(clusters + node) > heap[0].key:
                 replace_first(heap, size, Entry(key(clusters + node), heap[0].rank, node))
             elif clusters[node].count:
-                nodes[0], nodes[1] = node, clusters[node].neighbours[0]
+                nodes[0], nodes[1] = node, clusters[node].neighbors[0]
                 space.merge(nodes, 1)
                 push(heap, size, space, space.n + space.n_merges - 1)
                 size += 1

@@ -20,7 +20,7 @@ cdef struct Cluster:
     # The nearest clusters when this one was last scanned, nearest first. Every cluster of that
     # time that is not listed was at least `bound` away.
     double[LIST_LENGTH] distances
-    int32_t[LIST_LENGTH] neighbours
+    int32_t[LIST_LENGTH] neighbors
     double bound
     int32_t count
     int32_t parent  # Itself while it is alive.
@@ -28,7 +28,7 @@ cdef struct Cluster:
     int32_t point  # One of its points.
     double size
     double height
-    double offset  # Its spread about its centre, with the sign that the space needs.
+    double offset  # Its spread about its centroid, with the sign that the space needs.
 
 
 cdef class Space:
@@ -41,7 +41,6 @@ cdef class Space:
     cdef Py_ssize_t n_slots, edge, step, done
     cdef public int list_length
     cdef public Py_ssize_t threads
-    cdef readonly bint is_small  # Scans cost so little that batching them gains nothing.
     cdef bint by_size, ward, rising
     cdef double spread_sign, cost, unreported
 
@@ -90,25 +89,25 @@ cdef inline double key(const Cluster* cluster) noexcept nogil:
     return cluster.distances[0] if cluster.count else cluster.bound
 
 
-cdef inline void insert(Cluster* cluster, Py_ssize_t neighbour, double distance) noexcept nogil:
+cdef inline void insert(Cluster* cluster, Py_ssize_t neighbor, double distance) noexcept nogil:
     """Add to a list that is not full, behind equals."""
     cdef int place = cluster.count
     cluster.count = place + 1
     while place and cluster.distances[place - 1] > distance:
         cluster.distances[place] = cluster.distances[place - 1]
-        cluster.neighbours[place] = cluster.neighbours[place - 1]
+        cluster.neighbors[place] = cluster.neighbors[place - 1]
         place -= 1
-    cluster.distances[place], cluster.neighbours[place] = distance, <int32_t>neighbour
+    cluster.distances[place], cluster.neighbors[place] = distance, <int32_t>neighbor
 
 
 cdef inline bint offer(
-    Cluster* cluster, int length, Py_ssize_t neighbour, double distance
+    Cluster* cluster, int length, Py_ssize_t neighbor, double distance
 ) noexcept nogil:
     """During a scan, keep the `length` nearest. Returns whether the bound fell."""
     if not distance < cluster.bound:
         return False
     cluster.count = min(cluster.count, length - 1)
-    insert(cluster, neighbour, distance)
+    insert(cluster, neighbor, distance)
     if cluster.count < length:
         return False
     cluster.bound = cluster.distances[length - 1]
@@ -120,7 +119,7 @@ cdef inline void drop_first(Cluster* cluster) noexcept nogil:
     cluster.count -= 1
     for place in range(cluster.count):
         cluster.distances[place] = cluster.distances[place + 1]
-        cluster.neighbours[place] = cluster.neighbours[place + 1]
+        cluster.neighbors[place] = cluster.neighbors[place + 1]
 
 
 cdef inline void empty_list(Cluster* cluster) noexcept nogil:

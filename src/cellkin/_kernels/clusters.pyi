@@ -16,11 +16,10 @@ class Space:
     merges: np.ndarray
     list_length: int
     threads: int
-    is_small: bool
     def __init__(
         self, n: int, by_size: bool, ward: bool, spread_sign: float, cost: float, run: Callable
     ) -> None: ...
-    def copy_neighbours(
+    def copy_neighbors(
         self, other: Space, convert: Callable[[np.ndarray], np.ndarray]
     ) -> None: ...
-    def find_neighbours(self, report: Callable[[int], object]) -> None: ...
+    def find_neighbors(self, report: Callable[[int], object]) -> None: ...

@@ -17,7 +17,7 @@ from cellkin._kernels.pairs cimport STRIP_COLUMNS
 cdef double SHORTEST_SHARED = 2e5, LONGEST_BLOCK = 1e8, BETWEEN_TICKS = 2e7
 cdef Py_ssize_t BLOCKS_PER_SIDE = 24
 
-BYTES_PER_POINT = 2 * sizeof(Cluster) + 200
+BYTES_PER_POINT = 2 * sizeof(Cluster) + 216
 
 
 cdef class Space:
@@ -67,13 +67,13 @@ cdef class Space:
         """Do part of a task. If `alone`, no other thread is at work on this space."""
         raise NotImplementedError
 
-    def find_neighbours(self, report):
+    def find_neighbors(self, report):
         """Fill the lists of all points. `report` is told how far that is, out of n."""
         self.report = report
         with nogil:
             self.scan_all()
 
-    def copy_neighbours(self, Space other, convert):
+    def copy_neighbors(self, Space other, convert):
         """Take the lists of all points from another space; `convert` maps its distances to ours."""
         cdef double[:, ::1] values = np.zeros((self.n, LIST_LENGTH + 1))
         cdef Py_ssize_t i, k
@@ -161,11 +161,11 @@ cdef class Space:
         cdef Cluster* second = self.clusters + b
         cdef Cluster* merged = self.clusters + node
         cdef double share = second_share(self, a, b)
-        cdef double between_centres = key(first) * (half_weight(self, a) + half_weight(self, b))
+        cdef double between_centroids = key(first) * (half_weight(self, a) + half_weight(self, b))
         if self.spread_sign > 0:
-            between_centres = max(between_centres - first.offset - second.offset, 0)
+            between_centroids = max(between_centroids - first.offset - second.offset, 0)
         merged.offset = (1 - share) * first.offset + share * second.offset
-        merged.offset += self.spread_sign * share * (1 - share) * between_centres
+        merged.offset += self.spread_sign * share * (1 - share) * between_centroids
         merged.size, merged.slot, merged.point = first.size + second.size, first.slot, first.point
         first.parent = second.parent = merged.parent = <int32_t>node
         self.node_at[first.slot], self.node_at[second.slot] = node, -1

@@ -6,17 +6,21 @@ Wide rows take one operation less for each value: (a - b)^2 is a^2 + b^2 - 2ab, 
 
 import numpy as np
 
+from libc.string cimport memmove, memset
+
 from cellkin._kernels.pairs cimport (
     ABS_COSINE, COSINE, MANHATTAN, STRIP_COLUMNS, STRIP_ROWS, Measure, Pairs,
-    cancellation_tolerance, expand_products, finish_sums, redo_cancelled,
+    cancellation_tolerance, expand_products, finish_sums, redo_cancelled, reserve,
 )
 from cellkin._kernels.tile cimport (
     ABSOLUTE_DIFFERENCE, LARGER, PANEL, PRODUCT, SQUARED_DIFFERENCE, absolute_difference,
-    aligned_zeros, pack_row, squared_difference, tiles,
+    pack_row, squared_difference, tiles,
 )
 from cellkin._kernels.vector cimport real
 
 cdef Py_ssize_t WIDEST_DIRECT = 20, MOST_VALUES_DIRECT = 10_000, ROWS_TO_SAMPLE = 16
+# Against so few rows, packing the others into panels would take longer than the distances.
+cdef Py_ssize_t MOST_UNPACKED = 6, NARROWEST_UNPACKED = 16
 
 
 cdef inline double plain_sum(const real* values, Py_ssize_t n) noexcept nogil:
@@ -34,11 +38,14 @@ cdef class Dense(Pairs):
     """
 
     cdef const real[:, ::1] left, right
-    cdef real[::1] panels
-    cdef double[::1] left_sizes, right_sizes  # Squared lengths, or Manhattan lengths.
-    cdef double[::1] left_sums, right_sums  # For Manhattan distances.
+    cdef list memory
+    cdef real* panels
+    cdef double* left_sizes  # Squared lengths, or Manhattan lengths.
+    cdef double* right_sizes
+    cdef double* left_sums  # For Manhattan distances.
+    cdef double* right_sums
     cdef Py_ssize_t width
-    cdef bint unit, expanded
+    cdef bint unit, packed, expanded
     cdef object run
 
     def __init__(self, left, right, columns, Measure measure, run):
@@ -47,17 +54,29 @@ cdef class Dense(Pairs):
         self.n_rows, self.width = left.shape
         self.n_columns = len(columns)
         self.unit = measure == COSINE or measure == ABS_COSINE
+        self.cost = 1 + self.width * sizeof(real) / 160.0
+        self.packed = (
+            min(self.n_rows, self.n_columns) > MOST_UNPACKED or self.width < NARROWEST_UNPACKED
+        )
+        if not self.packed:
+            self.cost *= 3
+            return
         self.expanded = self.unit or (
             self.width > WIDEST_DIRECT and self.n_rows * self.width > MOST_VALUES_DIRECT
             and not self.mostly_cancels()
         )
-        self.cost = 1 + self.width * sizeof(real) / 160.0
         self.work_bytes = 0 if sizeof(real) == 8 else STRIP_ROWS * STRIP_COLUMNS * sizeof(real)
-        self.panels = aligned_zeros((self.n_columns + PANEL) * self.width)
-        cdef double[:, ::1] measures = np.empty((4, max(self.n_rows, self.n_columns)))
-        measures[:, :] = 1.0
-        self.left_sizes, self.left_sums = measures[0], measures[1]
-        self.right_sizes, self.right_sums = measures[2], measures[3]
+        cdef Py_ssize_t panel_bytes = PANEL * self.width * sizeof(real), i
+        cdef Py_ssize_t n_panels = (self.n_columns + PANEL - 1) // PANEL
+        cdef Py_ssize_t longer = max(self.n_rows, self.n_columns)
+        self.memory = []
+        self.panels = <real*>reserve(self.memory, n_panels * panel_bytes + 32 * longer)
+        memset(<char*>self.panels + (n_panels - 1) * panel_bytes, 0, panel_bytes)
+        self.left_sizes = <double*>(<char*>self.panels + n_panels * panel_bytes)
+        self.right_sizes, self.left_sums = self.left_sizes + longer, self.left_sizes + 2 * longer
+        self.right_sums = self.left_sizes + 3 * longer
+        for i in range(4 * longer):
+            self.left_sizes[i] = 1
         block = PANEL * (1 + 20_000 // self.width)
         run(self._pack, self.n_columns, block)
         all_measured = left is right and self.n_columns == self.n_rows
@@ -97,7 +116,8 @@ cdef class Dense(Pairs):
 
     cdef void assign(self, Py_ssize_t column, Py_ssize_t row) noexcept nogil:
         self.columns[column] = row
-        pack_row(&self.right[row, 0], self.width, &self.panels[0], column)
+        if self.packed:
+            pack_row(&self.right[row, 0], self.width, self.panels, column)
         if self.expanded and not self.unit:
             self.measure_row(
                 &self.right[row, 0], &self.right_sizes[column], &self.right_sums[column]
@@ -132,10 +152,35 @@ cdef class Dense(Pairs):
         else:
             tiles(SQUARED_DIFFERENCE, rows, count, panels, n_panels, width, sums, STRIP_COLUMNS)
 
+    cdef void fill_unpacked(
+        self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
+        double* out,
+    ) noexcept nogil:
+        cdef Py_ssize_t r, c
+        cdef const real* a
+        cdef const real* b
+        cdef double total
+        for c in range(stop - start):
+            b = &self.right[self.columns[start + c], 0]
+            for r in range(count):
+                a = &self.left[rows[r], 0]
+                if self.measure == MANHATTAN:
+                    total = absolute_difference(a, b, 1, self.width)
+                else:
+                    total = squared_difference(a, b, 1, self.width)
+                if self.measure == ABS_COSINE:
+                    total = min(total, self.difference(a, b, -1))
+                out[r * STRIP_COLUMNS + c] = total
+        for r in range(count):
+            finish_sums(self.measure, out + r * STRIP_COLUMNS, stop - start)
+
     cdef int fill(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
         double* out, void* work,
     ) except -1 nogil:
+        if not self.packed:
+            self.fill_unpacked(rows, count, start, stop, out)
+            return 0
         cdef const real* pointers[STRIP_ROWS]
         cdef real* sums = <real*>out if sizeof(real) == 8 else <real*>work
         cdef Py_ssize_t skip = start % PANEL, n = stop - start, r, c
@@ -149,9 +194,11 @@ cdef class Dense(Pairs):
         for r in range(count):
             target = out + r * STRIP_COLUMNS
             size, own_sum = self.left_sizes[rows[r]], self.left_sums[rows[r]]
-            if skip or sizeof(real) != 8:
+            if sizeof(real) != 8:
                 for c in range(n):
                     target[c] = sums[r * STRIP_COLUMNS + skip + c]
+            elif skip:
+                memmove(target, target + skip, n * sizeof(double))
             if self.expanded and self.measure == MANHATTAN:
                 for c in range(n):
                     target[c] = 2 * target[c] - (own_sum + other_sums[c])

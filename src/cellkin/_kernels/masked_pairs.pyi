@@ -9,7 +9,7 @@ class Masked(Pairs):
         right: np.ndarray,
         columns: np.ndarray,
         measure: Measure,
-        centre: bool,
+        center: bool,
     ) -> None: ...
 
 class MaskedSpearman(Pairs):

@@ -31,7 +31,7 @@ cdef inline vec mean_differences(
 
 
 cdef inline vec correlations(
-    bint centre, const double* row, const double* panel, Py_ssize_t width
+    bint center, const double* row, const double* panel, Py_ssize_t width
 ) noexcept nogil:
     """NaN where either row is constant over the shared columns."""
     cdef vec zero = vsplat(0), count = zero, a_mean = zero, b_mean = zero, a, b
@@ -39,7 +39,7 @@ cdef inline vec correlations(
     cdef vec aa = zero, ab = zero, bb = zero
     cdef vmask shared
     cdef Py_ssize_t k
-    if centre:
+    if center:
         for k in range(width):
             a, b = vsplat(row[k]), vload(panel + k * PANEL)
             a, b = a + zero * b, b + zero * a  # NaN in both where either is missing.
@@ -82,12 +82,12 @@ cdef class Masked(Pairs):
 
     cdef const double[:, ::1] left, right
     cdef double[::1] panels
-    cdef bint centre
+    cdef bint center
 
-    def __init__(self, left, right, columns, Measure measure, bint centre):
+    def __init__(self, left, right, columns, Measure measure, bint center):
         cdef Py_ssize_t c, width = left.shape[1]
         self.left, self.right, self.columns = left, right, columns
-        self.measure, self.centre = measure, centre
+        self.measure, self.center = measure, center
         self.n_rows, self.n_columns, self.cost = len(left), len(columns), 2 + width / 3.0
         self.panels = aligned_zeros((self.n_columns + PANEL) * width)
         for c in range(self.n_columns):
@@ -99,7 +99,7 @@ cdef class Masked(Pairs):
 
     def against(self, columns):
         left, right = np.asarray(self.left), np.asarray(self.right)
-        return Masked(left, right, columns, self.measure, self.centre)
+        return Masked(left, right, columns, self.measure, self.center)
 
     cdef int fill(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
@@ -115,7 +115,7 @@ cdef class Masked(Pairs):
             for r in range(count):
                 row = &self.left[rows[r], 0]
                 if correlate:
-                    vstore(results, correlations(self.centre, row, panel, width))
+                    vstore(results, correlations(self.center, row, panel, width))
                 elif self.measure == MANHATTAN:
                     vstore(results, mean_differences(True, row, panel, width))
                 else:

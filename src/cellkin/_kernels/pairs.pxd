@@ -19,6 +19,7 @@ cdef class Pairs:
     cdef Py_ssize_t work_bytes
     cdef Py_ssize_t[::1] columns
     cdef Measure measure
+    cdef bint precomputed  # So `against` costs next to nothing.
 
     cdef int fill(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
@@ -30,6 +31,7 @@ cdef class Pairs:
 
 cdef class Strip:
     cdef Pairs pairs
+    cdef void* value_memory
     cdef void* memory
     cdef void* work
     cdef double* values
@@ -37,6 +39,14 @@ cdef class Strip:
 
     cdef int fill(self, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
     cdef Py_ssize_t take_rows(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil
+
+
+cdef void* reserve(list owner, Py_ssize_t size) except NULL
+
+
+cdef inline Py_ssize_t row_origin(Py_ssize_t row, Py_ssize_t n, bint square) noexcept nogil:
+    """A condensed matrix or a flat square holds the pair (row, j > row) at this index plus j."""
+    return row * n if square else row * (2 * n - row - 3) // 2 - 1
 
 
 cdef inline Py_ssize_t strip_end(Py_ssize_t start, Py_ssize_t limit) noexcept nogil:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.stdlib cimport calloc, free, malloc
 
 cdef extern from "vector.h" nogil:
-    void prefetch(const void* address)
+    void prefetch_far(const void* address)
 
 
 class UndefinedDistance(ValueError):
@@ -42,39 +43,74 @@ cdef class Pairs:
         """The same distances, to only these rows of the other side, given in rising order."""
         raise NotImplementedError
 
-    def store(self, floating[:, ::1] out, Py_ssize_t first, Py_ssize_t last):
-        """Write the distances of rows [first, last) to the rows of `out`."""
-        cdef Strip strip = Strip(self)
-        cdef Py_ssize_t row = first, count, start, stop, r, c
-        with nogil:
-            while row < last:
-                count, start = strip.take_rows(row, last), 0
-                while start < self.n_columns:
-                    stop = strip_end(start, self.n_columns)
-                    strip.fill(count, start, stop)
-                    for r in range(count):
-                        for c in range(stop - start):
-                            out[row - first + r, start + c] = strip.values[r * STRIP_COLUMNS + c]
-                    start = stop
-                row += count
+    def store(self, out, Py_ssize_t first_row, Py_ssize_t first_column):
+        """Write to `out` the distances of as many rows and columns as it has, from these on."""
+        if out.itemsize == 4:
+            store_block[float](self, out, first_row, first_column)
+        else:
+            store_block[double](self, out, first_row, first_column)
 
-    def store_condensed(self, floating[::1] out, Py_ssize_t first, Py_ssize_t last):
+    def store_condensed(self, out, Py_ssize_t first, Py_ssize_t last):
         """Write the distances of rows [first, last) to later rows into a condensed matrix."""
-        cdef Strip strip = Strip(self)
-        cdef Py_ssize_t n = self.n_columns, count, start, stop, r, c
-        cdef floating* target
-        with nogil:
-            while first < last:
-                count, start = strip.take_rows(first, last), first + 1
-                while start < n:
-                    stop = strip_end(start, n)
-                    strip.fill(count, start, stop)
-                    for r in range(count):
-                        target = &out[0] + row_origin(first + r, n) + start
-                        for c in range(max(first + r + 1 - start, 0), stop - start):
-                            target[c] = strip.values[r * STRIP_COLUMNS + c]
-                    start = stop
-                first += count
+        if out.itemsize == 4:
+            store_triangle[float](self, out, first, last)
+        else:
+            store_triangle[double](self, out, first, last)
+
+
+cdef int store_block(
+    Pairs pairs, floating[:, :] out, Py_ssize_t first_row, Py_ssize_t first_column
+) except -1:
+    cdef Strip strip = Strip(pairs)
+    cdef Py_ssize_t row = 0, end = first_column + out.shape[1], count, start, stop, r, c
+    cdef floating* target
+    with nogil:
+        while row < out.shape[0]:
+            count, start = strip.take_rows(first_row + row, first_row + out.shape[0]), first_column
+            while start < end:
+                stop = strip_end(start, end)
+                strip.fill(count, start, stop)
+                for r in range(count):
+                    target = &out[row + r, start - first_column]
+                    for c in range(stop - start):
+                        target[c] = strip.values[r * STRIP_COLUMNS + c]
+                start = stop
+            row += count
+    return 0
+
+
+cdef int store_triangle(
+    Pairs pairs, floating[::1] out, Py_ssize_t first, Py_ssize_t last
+) except -1:
+    cdef Strip strip = Strip(pairs)
+    cdef Py_ssize_t n = pairs.n_columns, count, start, stop, r, c
+    # Few rows at a time waste little on the pairs below the diagonal.
+    cdef Py_ssize_t height = STRIP_ROWS if n > 2 * STRIP_COLUMNS else 12
+    cdef floating* target
+    with nogil:
+        while first < last:
+            count, start = strip.take_rows(first, min(first + height, last)), first + 1
+            while start < n:
+                stop = strip_end(start, n)
+                strip.fill(count, start, stop)
+                for r in range(count):
+                    target = &out[0] + row_origin(first + r, n, False) + start
+                    for c in range(max(first + r + 1 - start, 0), stop - start):
+                        target[c] = strip.values[r * STRIP_COLUMNS + c]
+                start = stop
+            first += count
+    return 0
+
+
+cdef void* reserve(list owner, Py_ssize_t size) except NULL:
+    """Uninitialised bytes that start on a cache line, and live as long as `owner`."""
+    cdef Py_buffer view
+    memory = np.empty(size // 8 + 9)  # NumPy asks for huge pages.
+    owner.append(memory)
+    PyObject_GetBuffer(memory, &view, PyBUF_SIMPLE)
+    cdef char* start = <char*>view.buf + (-<size_t>view.buf) % 64
+    PyBuffer_Release(&view)
+    return start
 
 
 cdef class Strip:
@@ -83,14 +119,15 @@ cdef class Strip:
     def __cinit__(self, Pairs pairs):
         self.pairs = pairs
         # Reducers read whole vectors, so up to one past the last value.
-        self.values = <double*>malloc((STRIP_ROWS * STRIP_COLUMNS + 8) * sizeof(double))
+        self.value_memory = malloc((STRIP_ROWS * STRIP_COLUMNS + 16) * sizeof(double))
         self.memory = calloc(pairs.work_bytes + 64, 1)
-        if self.values == NULL or self.memory == NULL:
+        if self.value_memory == NULL or self.memory == NULL:
             raise MemoryError()
+        self.values = <double*>(<char*>self.value_memory + (-<size_t>self.value_memory) % 64)
         self.work = <char*>self.memory + (-<size_t>self.memory) % 64
 
     def __dealloc__(self):
-        free(self.values)
+        free(self.value_memory)
         free(self.memory)
 
     cdef int fill(self, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
@@ -104,70 +141,70 @@ cdef class Strip:
         return count
 
 
-cdef inline Py_ssize_t row_origin(Py_ssize_t row, Py_ssize_t n) noexcept nogil:
-    """A condensed matrix holds the pair (row, j), for j > row, at this index plus j."""
-    return row * (2 * n - row - 3) // 2 - 1
-
-
-cdef void read_condensed(
-    const floating* matrix, Py_ssize_t n, const Py_ssize_t* rows, Py_ssize_t count,
+cdef void read_strip(
+    Precomputed pairs, const floating* matrix, const Py_ssize_t* rows, Py_ssize_t count,
     const Py_ssize_t* columns, Py_ssize_t width, double* out,
 ) noexcept nogil:
     cdef Py_ssize_t[STRIP_COLUMNS] origins
-    cdef Py_ssize_t r, c, row, below
+    cdef Py_ssize_t n = pairs.n_rows, r, c, row, below
     cdef const floating* source
+    cdef const floating* ahead
     cdef double* target
-    cdef bint consecutive = columns[width - 1] - columns[0] == width - 1
+    cdef Py_ssize_t span = columns[width - 1] - columns[0] + 1
     cdef bint have_origins = False
     for r in range(count):
         row, target, below = rows[r], out + r * STRIP_COLUMNS, 0
-        if columns[0] <= row:
+        if columns[0] <= row and not pairs.symmetric:
             if not have_origins:
                 for c in range(width):
-                    origins[c] = row_origin(columns[c], n)
+                    origins[c] = row_origin(columns[c], n, pairs.square)
                 have_origins = True
             below = width
             while below and columns[below - 1] >= row:
                 below -= 1
-            # Each of these reads misses the cache; a short loop lets many be under way at once.
-            source = matrix + row
+            # Each of these reads misses the cache, so those of the next row are asked for early.
+            source, ahead = matrix + row, matrix + rows[min(r + 1, count - 1)]
             for c in range(below):
+                prefetch_far(ahead + origins[c])
                 target[c] = source[origins[c]]
             if below < width and columns[below] == row:
                 target[below], below = 0, below + 1
-        source = matrix + row_origin(row, n)
-        if consecutive:
+        source = matrix + row_origin(row, n, pairs.square)
+        # The next strip's part of this row; the hardware follows too few rows at once.
+        for c in range(min(span // 8, width) if below < width else 0):
+            prefetch_far(source + columns[width - 1] + 8 * c)
+        if span == width:
             source += columns[0]
             for c in range(below, width):
                 target[c] = source[c]
-            # The next strip's part of this row; the hardware follows too few rows at once.
-            for c in range(width // 8):
-                prefetch(source + width + 8 * c)
         else:
             for c in range(below, width):
                 target[c] = source[columns[c]]
 
 
-cdef class Condensed(Pairs):
-    """Distances read from a condensed matrix of float32 or float64."""
+cdef class Precomputed(Pairs):
+    """Distances read from a condensed matrix or a flat square, of float32 or float64.
+
+    A square is read above its diagonal alone, unless it is exactly `symmetric`.
+    """
 
     cdef object matrix
     cdef const double[::1] doubles
     cdef const float[::1] floats
-    cdef bint single_precision
+    cdef bint single_precision, square, symmetric
 
-    def __init__(self, matrix, Py_ssize_t n, columns=None):
-        self.matrix = matrix
+    def __init__(self, matrix, Py_ssize_t n, bint symmetric=False, columns=None):
+        self.matrix, self.square, self.symmetric = matrix, len(matrix) == n * n, symmetric
         self.columns = np.arange(n) if columns is None else columns
         self.n_rows, self.n_columns, self.cost = n, self.columns.shape[0], 2
-        self.single_precision = matrix.itemsize == 4
+        self.precomputed, self.single_precision = True, matrix.itemsize == 4
         if self.single_precision:
             self.floats = matrix
         else:
             self.doubles = matrix
 
     def against(self, columns):
-        return Condensed(self.matrix, self.n_rows, columns)
+        return Precomputed(self.matrix, self.n_rows, self.symmetric, columns)
 
     cdef int fill(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
@@ -175,9 +212,9 @@ cdef class Condensed(Pairs):
     ) except -1 nogil:
         cdef const Py_ssize_t* columns = &self.columns[start]
         if self.single_precision:
-            read_condensed(&self.floats[0], self.n_rows, rows, count, columns, stop - start, out)
+            read_strip(self, &self.floats[0], rows, count, columns, stop - start, out)
         else:
-            read_condensed(&self.doubles[0], self.n_rows, rows, count, columns, stop - start, out)
+            read_strip(self, &self.doubles[0], rows, count, columns, stop - start, out)
         return 0
 
 

@@ -7,6 +7,7 @@ a constant number of times for each merge: the whole takes quadratic time on any
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.stdlib cimport qsort
 
 from cellkin._kernels.clusters cimport (
@@ -29,11 +30,11 @@ cdef int refresh(Space space, Py_ssize_t node) except -1 nogil:
     cdef Cluster* cluster = space.clusters + node
     cdef Py_ssize_t root, place
     cdef double distance
-    while cluster.count and not is_alive(space.clusters, cluster.neighbours[0]):
-        root = root_of(space.clusters, cluster.neighbours[0])
+    while cluster.count and not is_alive(space.clusters, cluster.neighbors[0]):
+        root = root_of(space.clusters, cluster.neighbors[0])
         drop_first(cluster)
         for place in range(cluster.count):
-            if cluster.neighbours[place] == root:
+            if cluster.neighbors[place] == root:
                 break
         else:
             space.measure(node, root, &distance)
@@ -44,7 +45,7 @@ cdef int refresh(Space space, Py_ssize_t node) except -1 nogil:
 
 cdef inline bint is_mutual(const Cluster* clusters, Py_ssize_t node) noexcept nogil:
     # Comparing keys, not neighbours, accepts ties; and keys fall along a chain, so it cannot cycle.
-    return key(clusters + clusters[node].neighbours[0]) >= key(clusters + node)
+    return key(clusters + clusters[node].neighbors[0]) >= key(clusters + node)
 
 
 cdef int by_key(const void* first, const void* second) noexcept nogil:
@@ -53,6 +54,20 @@ cdef int by_key(const void* first, const void* second) noexcept nogil:
     if a.key != b.key:
         return -1 if a.key < b.key else 1
     return -1 if a.node < b.node else 1
+
+
+cdef Py_ssize_t sort_lowest(Candidate* items, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
+    """Put the `wanted` lowest first, in order, and return how many there are."""
+    cdef Py_ssize_t k, kept = 0
+    cdef double limit = INFINITY
+    for k in range(count):
+        if kept < wanted or items[k].key < limit:
+            items[kept], kept = items[k], kept + 1
+        if kept == 2 * wanted or k == count - 1:
+            qsort(items, kept, sizeof(Candidate), by_key)
+            kept = min(kept, wanted)
+            limit = items[kept - 1].key
+    return kept
 
 
 cdef class Merger:
@@ -100,7 +115,7 @@ cdef class Merger:
         for k in range(self.n_active):
             node = self.active[k]
             if clusters[node].count and is_mutual(clusters, node):
-                nearest = clusters[node].neighbours[0]
+                nearest = clusters[node].neighbors[0]
                 if self.marked_in[node] != self.n_rounds and self.claim(nearest):
                     self.claim(node)
                     self.chosen[2 * n_pairs], self.chosen[2 * n_pairs + 1] = node, nearest
@@ -112,13 +127,12 @@ cdef class Merger:
                 self.stale[n_stale] = Candidate(clusters[node].bound, node)
                 n_stale += 1
                 continue
-            nearest = clusters[node].neighbours[0]
+            nearest = clusters[node].neighbors[0]
             if not clusters[nearest].count and self.claim(nearest):
                 self.wanted[n_wanted] = nearest
                 n_wanted += 1
         if n_pairs + n_wanted < self.n_active // 16 or n_pairs + n_wanted == 0:
-            qsort(self.stale, n_stale, sizeof(Candidate), by_key)
-            for k in range(min(n_stale, n_pairs + SCANS_PER_ROUND)):
+            for k in range(sort_lowest(self.stale, n_stale, n_pairs + SCANS_PER_ROUND)):
                 if self.claim(self.stale[k].node):
                     self.wanted[n_wanted] = self.stale[k].node
                     n_wanted += 1
@@ -140,7 +154,7 @@ cdef class Merger:
             refresh(self.space, pair[0])
             if not clusters[pair[0]].count:
                 self.space.scan(pair, 1)
-            pair[1] = clusters[pair[0]].neighbours[0]
+            pair[1] = clusters[pair[0]].neighbors[0]
             refresh(self.space, pair[1])
             if is_mutual(clusters, pair[0]):
                 self.space.merge(pair, 1)
@@ -154,7 +168,7 @@ cdef class Merger:
 def merge_reciprocal(Space space, report):
     """Make all merges of a space whose neighbours have been found. `report` is told how many."""
     cdef Merger merger = Merger(space)
-    cdef Py_ssize_t credit = -space.n if space.is_small else space.n // 4
+    cdef Py_ssize_t credit = space.n // 4
     space.report, space.rising = report, True
     with nogil:
         while space.n_merges < space.n - 1:

@@ -3,7 +3,7 @@
 
 from libc.math cimport INFINITY
 
-from cellkin._kernels.clusters cimport Space, from_raw, half_weight, offer
+from cellkin._kernels.clusters cimport Space, half_weight, offer
 from cellkin._kernels.vector cimport (
     LANES, real, vany, vec, vequal, vless, vload, vmask, vmax, vsplat,
 )
@@ -39,10 +39,10 @@ cdef inline void set_column(
 
 
 cdef inline void offer_to_slot(
-    Space space, Columns* columns, Py_ssize_t slot, Py_ssize_t neighbour, double distance
+    Space space, Columns* columns, Py_ssize_t slot, Py_ssize_t neighbor, double distance
 ) noexcept nogil:
     cdef double bound
-    if offer(space.clusters + space.node_at[slot], space.list_length, neighbour, distance):
+    if offer(space.clusters + space.node_at[slot], space.list_length, neighbor, distance):
         bound = space.clusters[space.node_at[slot]].bound
         columns.limits[slot] = <real>(
             bound * columns.limit_scale if bound > columns.floor else -INFINITY
@@ -64,7 +64,10 @@ cdef inline void sift_lanes(
         if columns.groups[other] == columns.groups[slot]:
             continue
         b = space.node_at[other]
-        distance = from_raw(space, a, b, values[other]) if exact else space.distance(a, b)
+        if not exact:
+            distance = space.distance(a, b)
+        else:  # As `from_raw`, without the cache miss of looking up b.
+            distance = low / (columns.halves[other] + columns.halves[slot]) if space.ward else low
         offer_to_slot(space, columns, slot, b, distance)
         if both:
             offer_to_slot(space, columns, other, a, distance)

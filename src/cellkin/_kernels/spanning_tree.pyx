@@ -31,7 +31,7 @@ cdef class Forest:
             self.shortest[point] = self.lowest_bound[point] = INFINITY
         for point in range(self.space.n):
             cluster, root = clusters + point, root_of(clusters, point)
-            while cluster.count and root_of(clusters, cluster.neighbours[0]) == root:
+            while cluster.count and root_of(clusters, cluster.neighbors[0]) == root:
                 drop_first(cluster)
             if not cluster.count:
                 self.lowest_bound[root] = min(self.lowest_bound[root], cluster.bound)
@@ -47,7 +47,7 @@ cdef class Forest:
             if self.shortest[component] == INFINITY:
                 continue
             point = self.best[component]
-            other = clusters[point].neighbours[0]
+            other = clusters[point].neighbors[0]
             a, b = root_of(clusters, point), root_of(clusters, other)
             if a != b:
                 if self.sizes[a] < self.sizes[b]:

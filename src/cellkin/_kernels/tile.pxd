@@ -6,7 +6,9 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
-from cellkin._kernels.vector cimport LANES, real, vabs, vec, vload, vmax, vsplat, vstore, vsum
+from cellkin._kernels.vector cimport (
+    LANES, prefetch_far, real, vabs, vec, vload, vmax, vsplat, vstore, vsum,
+)
 
 cdef enum:
     TILE_ROWS = 6
@@ -39,6 +41,14 @@ cdef inline void tile(
     Continues the sums in `out` unless first is 0. Pass constants for `operation` and `n_rows`:
     the compiler then keeps the whole tile in registers.
     """
+    fetching_tile(operation, n_rows, rows, panel, first, last, out, stride, False, NULL)
+
+
+cdef inline void fetching_tile(
+    Operation operation, int n_rows, const real** rows, const real* panel,
+    Py_ssize_t first, Py_ssize_t last, real* out, Py_ssize_t stride, bint fetch, const real* ahead,
+) noexcept nogil:
+    """With `fetch`, it meanwhile asks for as many vectors from `ahead` as there are columns."""
     cdef vec[TILE_ROWS] left, right
     cdef vec a, b0, b1
     cdef Py_ssize_t k
@@ -47,6 +57,8 @@ cdef inline void tile(
         left[r] = vload(out + r * stride) if first else vsplat(0)
         right[r] = vload(out + r * stride + LANES) if first else vsplat(0)
     for k in range(first, last):
+        if fetch:
+            prefetch_far(ahead + (k - first) * LANES)
         b0 = vload(panel + k * PANEL)
         b1 = vload(panel + k * PANEL + LANES)
         for r in range(n_rows):
@@ -86,11 +98,22 @@ cdef inline void tiles(
     """Any number of rows against consecutive panels. Pass a constant for `operation`."""
     cdef Py_ssize_t first = 0, last, p, r
     cdef const real* panel
+    cdef const real* ahead
     cdef real* sums
     while first < n_columns:
         last = min(first + PANEL_BYTES_IN_CACHE // (PANEL * <Py_ssize_t>sizeof(real)), n_columns)
         for p in range(n_panels):
             panel, sums, r = panels + p * PANEL * n_columns, out + p * PANEL, 0
+            # Two tiles bring in the next panel, which the hardware would leave until it is needed.
+            ahead = panel + (n_columns + first) * PANEL
+            if p == n_panels - 1 and last < n_columns:
+                ahead = panels + last * PANEL
+            while r + TILE_ROWS <= min(n_rows, 2 * TILE_ROWS):
+                fetching_tile(
+                    operation, TILE_ROWS, rows + r, panel, first, last, sums + r * stride, stride,
+                    True, ahead,
+                )
+                r, ahead = r + TILE_ROWS, ahead + (last - first) * LANES
             while r + TILE_ROWS <= n_rows:
                 tile(operation, TILE_ROWS, rows + r, panel, first, last, sums + r * stride, stride)
                 r += TILE_ROWS

@@ -5,17 +5,28 @@
 
 import numpy as np
 
+from libc.math cimport isfinite, sqrt
 
-def label_merges(const double[:, ::1] merges, const Py_ssize_t[::1] order):
-    """The linkage matrix of `merges[order]`, whose rows are a point of each side and a height."""
-    cdef Py_ssize_t n = merges.shape[0] + 1, t, side, node
+from cellkin._kernels.pairs cimport reserve
+
+
+def label_merges(const double[:, ::1] merges, const Py_ssize_t[::1] order, bint squared):
+    """The linkage matrix of `merges[order]`, whose rows are a point of each side and a height.
+
+    Without an `order` they are taken as they come. `squared` heights give way to their roots.
+    """
+    cdef Py_ssize_t n = merges.shape[0] + 1, t, row, side, node
     linkage = np.empty((n - 1, 4))
     cdef double[:, ::1] out = linkage
-    cdef Py_ssize_t[::1] parents = np.arange(2 * n - 1)
+    cdef list memory = []
+    cdef Py_ssize_t* parents = <Py_ssize_t*>reserve(memory, 2 * n * sizeof(Py_ssize_t))
+    for node in range(2 * n):
+        parents[node] = node
     for t in range(n - 1):
-        out[t, 2], out[t, 3] = merges[order[t], 2], 0
+        row = t if order is None else order[t]
+        out[t, 2], out[t, 3] = sqrt(max(merges[row, 2], 0)) if squared else merges[row, 2], 0
         for side in range(2):
-            node = <Py_ssize_t>merges[order[t], side]
+            node = <Py_ssize_t>merges[row, side]
             while parents[node] != node:
                 parents[node] = parents[parents[node]]
                 node = parents[node]
@@ -24,6 +35,21 @@ def label_merges(const double[:, ::1] merges, const Py_ssize_t[::1] order):
         if out[t, 0] > out[t, 1]:
             out[t, 0], out[t, 1] = out[t, 1], out[t, 0]
     return linkage
+
+
+def read_children(const double[:, :] linkage, Py_ssize_t[:, ::1] children):
+    """Fill in `children`. Returns the first row that is no valid merge, or -1."""
+    cdef Py_ssize_t n = linkage.shape[0] + 1, t, side, node
+    cdef unsigned char[::1] merged = np.zeros(2 * n, np.uint8)
+    for t in range(n - 1):
+        for side in range(2):
+            if not (0 <= linkage[t, side] < n + t and isfinite(linkage[t, 2])):
+                return t
+            children[t, side] = node = <Py_ssize_t>linkage[t, side]
+            if merged[node] or node != linkage[t, side]:
+                return t
+            merged[node] = True
+    return -1
 
 
 def spans(const Py_ssize_t[:, ::1] children):
@@ -52,24 +78,31 @@ def highest_below(const Py_ssize_t[:, ::1] children, const double[:] heights):
 
 
 def fill_cophenetic(
-    const Py_ssize_t[::1] order, const Py_ssize_t[::1] positions, const Py_ssize_t[::1] joins,
+    const Py_ssize_t[::1] starts, const Py_ssize_t[::1] sizes, const Py_ssize_t[::1] joins,
     const double[:] heights, double[::1] out, Py_ssize_t first, Py_ssize_t last,
 ):
     """Rows [first, last) of the condensed matrix. Merge joins[p] parts positions p and p + 1.
 
-    Two leaves meet in the latest of the merges between their positions.
+    Going outwards from a leaf, each merge that is met holds the leaves up to its own far end.
     """
-    cdef Py_ssize_t n = order.shape[0], i, p, latest
-    cdef double[::1] row = np.empty(n)
+    cdef Py_ssize_t n = joins.shape[0] + 1, i, p, edge, end, t
+    cdef double[::1] by_position = np.empty(n)
+    cdef double height
     with nogil:
         for i in range(first, last):
-            latest = 0
-            for p in range(positions[i] + 1, n):
-                latest = max(latest, joins[p - 1])
-                row[order[p]] = heights[latest]
-            latest = 0
-            for p in reversed(range(positions[i])):
-                latest = max(latest, joins[p])
-                row[order[p]] = heights[latest]
+            edge = starts[i] + 1
+            while edge < n:
+                t = joins[edge - 1]
+                end, height = starts[n + t] + sizes[n + t], heights[t]
+                for p in range(edge, end):
+                    by_position[p] = height
+                edge = end
+            edge = starts[i]
+            while edge > 0:
+                t = joins[edge - 1]
+                end, height = starts[n + t], heights[t]
+                for p in range(end, edge):
+                    by_position[p] = height
+                edge = end
             for p in range(i + 1, n):
-                out[i * (2 * n - i - 3) // 2 - 1 + p] = row[p]
+                out[i * (2 * n - i - 3) // 2 - 1 + p] = by_position[starts[p]]

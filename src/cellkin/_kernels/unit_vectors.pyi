@@ -4,7 +4,7 @@ def scale_rows(
     values: np.ndarray,
     indptr: np.ndarray,
     n_columns: int,
-    centre: bool,
+    center: bool,
     shifts: np.ndarray,
     constant: np.ndarray,
 ) -> None: ...

@@ -1,23 +1,10 @@
 """Rows scaled to unit length, so that a dot product is their cosine or their correlation."""
 
-from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
+from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int64_t, uint8_t
 
-from cellkin._kernels.vector cimport LANES, lane, vec, vload, vmax, vmin, vsplat, vsum
-
-
-cdef (double, double) extremes(const double* row, Py_ssize_t n) noexcept nogil:
-    cdef vec lows = vsplat(INFINITY), highs = vsplat(-INFINITY)
-    cdef double low = INFINITY, high = -INFINITY
-    cdef Py_ssize_t k
-    for k in range(n // LANES):
-        lows = vmin(vload(row + k * LANES), lows)
-        highs = vmax(vload(row + k * LANES), highs)
-    for k in range(LANES):
-        low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
-    for k in range(n - n % LANES, n):
-        low, high = min(low, row[k]), max(high, row[k])
-    return low, high
+from cellkin._kernels.extremes cimport extremes
+from cellkin._kernels.vector cimport LANES, vec, vload, vsplat, vsum
 
 
 cdef (double, double) moments(const double* row, Py_ssize_t n, double origin) noexcept nogil:
@@ -45,7 +32,7 @@ cdef inline void shift_and_scale(
 
 
 def scale_rows(
-    double[::1] values, const int64_t[::1] indptr, Py_ssize_t n_columns, bint centre,
+    double[::1] values, const int64_t[::1] indptr, Py_ssize_t n_columns, bint center,
     double[::1] shifts, uint8_t[::1] constant,
 ):
     """Scale finite rows, given as in CSR, so that each minus its shift has unit length.
@@ -65,17 +52,17 @@ def scale_rows(
             if n < n_columns:
                 low, high = min(low, 0), max(high, 0)
             shifts[i] = mean = 0
-            constant[i] = low == high and (centre or high == 0)
+            constant[i] = low == high and (center or high == 0)
             if constant[i]:
                 shift_and_scale(row, n, 0, 0)
                 continue
             frexp(max(fabs(low), fabs(high)), &exponent)
             if not -300 < exponent < 300:  # The squares would leave the range of a double.
                 shift_and_scale(row, n, 0, ldexp(1, min(-exponent, 1000)))
-            if centre and n == n_columns:
+            if center and n == n_columns:
                 # Exact for close values, whose differences the rounding of a mean would blur.
                 shift_and_scale(row, n, row[0], 1)
-            if centre:
+            if center:
                 total, square = moments(row, n, 0)
                 mean = total / n_columns
             total, square = moments(row, n, mean)

@@ -36,6 +36,7 @@ typedef real_bits vmask __attribute__((vector_size(VECTOR_BYTES)));
 #define vless(a, b) ((vmask)((a) < (b)))
 #define vequal(a, b) ((vmask)((a) == (b)))
 #define prefetch(p) __builtin_prefetch(p)
+#define prefetch_far(p) __builtin_prefetch(p, 0, 2)
 #else /* One lane: MSVC, or CELLKIN_ONE_LANE to try that path with another compiler. */
 #define VECTOR_BYTES sizeof(real)
 typedef real vec;
@@ -46,6 +47,7 @@ static inline vec from_bits(vmask m) { vec v; memcpy(&v, &m, sizeof v); return v
 #define vless(a, b) (-(vmask)((a) < (b)))
 #define vequal(a, b) (-(vmask)((a) == (b)))
 #define prefetch(p) ((void)0)
+#define prefetch_far(p) ((void)0)
 #endif
 
 enum { LANES = VECTOR_BYTES / sizeof(real) };
@@ -57,7 +59,6 @@ static inline vec vsplat(real x) { vec zero = {0}; return x - zero; }
 static inline vec vkeep(vmask m, vec v) { return from_bits(m & as_bits(v)); }
 static inline vec vselect(vmask m, vec a, vec b) { return from_bits((m & as_bits(a)) | (~m & as_bits(b))); }
 static inline vec vabs(vec v) { return vkeep(~as_bits(vsplat(-0.0)), v); }
-static inline real vsum(vec v) { real s = 0; EACH_LANE s += lane(v, i); return s; }
 
 #ifdef X86
 #include <immintrin.h>
@@ -71,10 +72,27 @@ static inline vec vsqrt(vec v) { EACH_LANE lane(v, i) = sqrt(lane(v, i)); return
 #endif
 
 #if defined(X86) && defined(__AVX512F__)
+#define vsum(v) X86(reduce_add)(v)
+#define vlowest(v) X86(reduce_min)(v)
+#else
+static inline real vsum(vec v) { real s = 0; EACH_LANE s += lane(v, i); return s; }
+static inline real vlowest(vec v) { real s = lane(v, 0); EACH_LANE s = lane(v, i) < s ? lane(v, i) : s; return s; }
+#endif
+
+#if defined(X86) && defined(__AVX512F__)
 #define vany(m) (_mm512_test_epi32_mask((__m512i)(m), (__m512i)(m)) != 0)
+#define vbits(m) ((unsigned)(LANES == 8 ? _mm512_movepi64_mask((__m512i)(m)) : _mm512_movepi32_mask((__m512i)(m))))
 #elif defined(X86)
-#define vany(m) (X86(movemask)(from_bits(m)) != 0)
+#define vbits(m) ((unsigned)X86(movemask)(from_bits(m)))
+#define vany(m) (vbits(m) != 0)
 #else
 static inline int vany(vmask m) { real_bits any = 0; EACH_LANE any |= lane(m, i); return any != 0; }
+static inline unsigned vbits(vmask m) { unsigned bits = 0; EACH_LANE bits |= (lane(m, i) & 1u) << i; return bits; }
+#endif
+
+#if defined(__GNUC__)
+#define first_bit(bits) __builtin_ctz(bits)
+#else
+static inline int first_bit(unsigned bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
 #endif
 #endif

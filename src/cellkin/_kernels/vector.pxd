@@ -13,6 +13,7 @@ cdef extern from "vector.h" nogil:
     vec vsplat(real value)
     real lane(vec v, int index)
     real vsum(vec v)
+    real vlowest(vec v)
 
     vec vabs(vec v)
     vec vsqrt(vec v)
@@ -22,9 +23,12 @@ cdef extern from "vector.h" nogil:
     vmask vless(vec a, vec b)
     vmask vequal(vec a, vec b)
     bint vany(vmask mask)
+    unsigned int vbits(vmask mask)  # a bit for each lane
+    int first_bit(unsigned int bits)  # of at least one
     vec vkeep(vmask mask, vec v)  # zero outside the mask
     vec vselect(vmask mask, vec inside, vec outside)
     vmask as_bits(vec v)
     vec from_bits(vmask bits)
 
     void prefetch(const void* address)
+    void prefetch_far(const void* address)  # to the second level, which awaits more lines at once

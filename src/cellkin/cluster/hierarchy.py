@@ -10,15 +10,25 @@ from cellkin._kernels.closest_first import merge_closest_first
 from cellkin._kernels.reciprocal import merge_reciprocal
 from cellkin._kernels.spanning_tree import span
 from cellkin._kernels.trees import label_merges
-from cellkin._matrix import Matrix, MatrixLike
+from cellkin._matrix import MatrixLike
 from cellkin._parallel import Progress, scheduling, stage, thread_count
 from cellkin.cluster.leaf_ordering import order_leaves, require_ordering_memory
 from cellkin.cluster.methods import METHODS, Method
-from cellkin.cluster.routes import Budget, Route, route_for_distances, route_for_observations
-from cellkin.cluster.sources import Distances, read_source
-from cellkin.distance.checks import naming_undefined_pairs
+from cellkin.cluster.routes import (
+    Budget,
+    Route,
+    is_small,
+    kernel_bytes,
+    route_for_distances,
+    route_for_observations,
+)
+from cellkin.cluster.small import small_tree, tree_of_small_array
+from cellkin.cluster.sources import read_source
 from cellkin.distance.comparison import Comparison
-from cellkin.distance.metrics import Metric, jobs_for, resolve_metric
+from cellkin.distance.metrics import Metric, resolve_metric
+from cellkin.distance.precomputed import Distances
+from cellkin.distance.small import PLAIN_OPTIONS
+from cellkin.distance.strips import condensed_matrix
 
 
 def linkage(
@@ -53,73 +63,77 @@ def linkage(
     if max_memory is not None and not (isinstance(max_memory, Real) and max_memory > 0):
         raise ValueError(f"max_memory must be a number of bytes, such as 8e9; got {max_memory!r}.")
     rule, metric = METHODS[method], resolve_metric(metric)
-    if rule.centred and metric not in ("euclidean", "precomputed"):
+    if rule.centered and metric not in ("euclidean", "precomputed"):
         raise ValueError(
             f'method="{method}" is defined for metric="euclidean" only; got {metric!r}. Use '
             'method="average" or "composite", or z-score the rows: their Euclidean distance then '
             "follows their correlation."
         )
-    with scheduling(jobs_for(metric, n_jobs), progress):
+    plain = (nan_policy, dtype, layer, use_raw, n_jobs, progress) in PLAIN_OPTIONS
+    plain = plain and max_memory is None and not optimal_ordering and type(X) is np.ndarray
+    if plain and (tree := tree_of_small_array(X, rule, metric)) is not None:
+        return tree
+    with scheduling(n_jobs, progress):
         source = read_source(X, metric, layer, use_raw, max_memory)
-        budget = Budget(source.shape[0], max_memory, rule)
-        budget.spend(source.copied_bytes if isinstance(source, Distances) else 0)
+        budget = Budget(source, max_memory, rule)
         if optimal_ordering:
             require_ordering_memory(budget.n, max_memory and max_memory - budget.spent)
         if isinstance(source, Distances):
-            _check_distances(source, rule)
-            tree = _merge_all(route_for_distances(source.pairs, rule, budget, rule.centred), rule)
-            return order_leaves(tree, source.pairs) if optimal_ordering else tree
-        with naming_undefined_pairs(source, source):
-            tree = _tree_of_rows(source, rule, metric, nan_policy, dtype, budget)
-            if optimal_ordering:
-                comparison = Comparison(source, None, metric, nan_policy, dtype)
-                return order_leaves(tree, comparison.pairs(finite=True))
-            return tree
+            tree = _tree_of_distances(source, rule, budget)
+            return order_leaves(tree, source.pairs()) if optimal_ordering else tree
+        with Comparison(source, None, metric, nan_policy, dtype) as comparison:
+            tree = _tree_of_rows(comparison, rule, budget)
+            return order_leaves(tree, comparison.pairs(finite=True)) if optimal_ordering else tree
 
 
-def _check_distances(source: Distances, rule: Method) -> None:
+def _tree_of_distances(source: Distances, rule: Method, budget: Budget) -> np.ndarray:
     if rule.name == "composite":
         raise ValueError(
             'method="composite" averages profiles, so it needs the observations, not their '
             'distances. Pass those, or use method="median".'
         )
-    if rule.centred and source.lowest < -1e-6:
+    if rule.centered and source.any_negative:
         raise ValueError(
             f'method="{rule.name}" squares the distances, but some are negative. '
             'Pass Euclidean distances, or use method="average".'
         )
+    if not is_small(budget, source.values.size * (source.values.itemsize == 4) * 8):
+        route = route_for_distances(source.pairs(), rule, budget, square=rule.centered)
+        return _merge_all(route, rule, rule.centered)
+    return small_tree(np.asarray(source.values, np.float64), source.n, rule, rule.centered)
 
 
-def _tree_of_rows(
-    matrix: Matrix, rule: Method, metric: Metric, nan_policy: str, dtype: DTypeLike, budget: Budget
-) -> np.ndarray:
-    comparison = Comparison(
-        matrix, None, "sqeuclidean" if rule.centred else metric, nan_policy, dtype
-    )
+def _tree_of_rows(comparison: Comparison, rule: Method, budget: Budget) -> np.ndarray:
+    metric = comparison.metric
     euclidean = metric in ("euclidean", "sqeuclidean") and not comparison.has_missing
     if rule.name == "composite" and euclidean:
-        tree = _tree_of_rows(matrix, METHODS["median"], "euclidean", nan_policy, dtype, budget)
+        tree = _tree_of_rows(comparison, METHODS["median"], budget)
         tree[:, 2] **= 2 if metric == "sqeuclidean" else 1
         return tree
-    return _merge_all(route_for_observations(comparison, rule, budget), rule)
+    if rule.name != "composite" and is_small(budget, kernel_bytes(comparison)):
+        pairs = (comparison.squared() if rule.centered else comparison).pairs(finite=True)
+        return small_tree(condensed_matrix(pairs, np.dtype(np.float64)), budget.n, rule)
+    # The largest distance has the largest square, so complete linkage can do without the roots.
+    squared = rule.centered or (rule.name == "complete" and metric == "euclidean")
+    route = route_for_observations(comparison.squared() if squared else comparison, rule, budget)
+    return _merge_all(route, rule, squared)
 
 
-def _merge_all(route: Route, rule: Method) -> np.ndarray:
+def _merge_all(route: Route, rule: Method, squared: bool) -> np.ndarray:
     space = route.space
-    if not space.is_small:
-        space.threads = thread_count()
+    space.threads = thread_count()
     with stage("Nearest neighbours", space.n) as report:
-        (route.scout or route).space.find_neighbours(report)
+        (route.scout or route).space.find_neighbors(report)
     if route.scout:
-        space.copy_neighbours(route.scout.space, route.scout.to_heights)
+        space.copy_neighbors(route.scout.space, route.scout.to_heights)
     with stage("Merging", space.n - 1) as report:
-        if rule.name == "single" and not space.is_small:
+        if rule.name == "single":
             span(space, report)
         elif rule.reducible:
             merge_reciprocal(space, report)
         else:
             merge_closest_first(space, report)
     merges = space.merges
-    order = merges[:, 2].argsort(kind="stable") if rule.reducible else np.arange(len(merges))
+    order = merges[:, 2].argsort(kind="stable") if rule.reducible else None
     merges[:, 2] = route.to_heights(merges[:, 2])
-    return label_merges(merges, order)
+    return label_merges(merges, order, squared)

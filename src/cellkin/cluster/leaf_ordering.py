@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 
 from cellkin._kernels.leaf_ordering import OrderingTable
 from cellkin._kernels.pairs import Pairs
-from cellkin._matrix import Matrix, MatrixLike
+from cellkin._matrix import MatrixLike
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, map_blocks, scheduling, stage
 from cellkin.cluster.sources import read_source
 from cellkin.cluster.tree import as_tree
-from cellkin.distance.checks import naming_undefined_pairs
 from cellkin.distance.comparison import Comparison
-from cellkin.distance.metrics import Metric, jobs_for
+from cellkin.distance.metrics import Metric
+from cellkin.distance.precomputed import Distances
 from cellkin.distance.strips import map_strips
 
 _FEWEST_STEPS_IN_BLOCK, _MOST_STEPS_IN_BLOCK = 2_000_000, 500_000_000
@@ -42,14 +42,15 @@ def optimal_leaf_ordering(
     """
     n = as_tree(Z).n
     require_ordering_memory(n, None)
-    with scheduling(jobs_for(metric, n_jobs), progress):
+    with scheduling(n_jobs, progress):
         source = read_source(X, metric, layer, use_raw)
-        if source.shape[0] != n:
-            raise ValueError(f"The tree has {n} leaves, but X describes {source.shape[0]} rows.")
-        if not isinstance(source, Matrix):
-            return order_leaves(Z, source.pairs)
-        with naming_undefined_pairs(source, source):
-            return order_leaves(Z, Comparison(source, None, metric, nan_policy).pairs(finite=True))
+        n_rows = source.n if isinstance(source, Distances) else source.shape[0]
+        if n_rows != n:
+            raise ValueError(f"The tree has {n} leaves, but X describes {n_rows} rows.")
+        if isinstance(source, Distances):
+            return order_leaves(Z, source.pairs())
+        with Comparison(source, None, metric, nan_policy) as comparison:
+            return order_leaves(Z, comparison.pairs(finite=True))
 
 
 def require_ordering_memory(n: int, max_memory: float | None) -> None:

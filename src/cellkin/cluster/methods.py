@@ -9,7 +9,7 @@ class Method(NamedTuple):
     name: str
     combine: Combine = Combine.MEAN  # Of the distances between two clusters' points.
     by_size: bool = False  # Merged clusters weigh by their size, not equally.
-    centred: bool = False  # Works on squared Euclidean distances between centres.
+    centered: bool = False  # Works on squared Euclidean distances between centroids.
     reducible: bool = True  # No merge brings a cluster nearer to a third, so heights never fall.
 
 
@@ -20,9 +20,9 @@ METHODS = {
         Method("complete", Combine.LARGEST),
         Method("average", by_size=True),
         Method("weighted"),
-        Method("ward", by_size=True, centred=True),
-        Method("centroid", by_size=True, centred=True, reducible=False),
-        Method("median", centred=True, reducible=False),
+        Method("ward", by_size=True, centered=True),
+        Method("centroid", by_size=True, centered=True, reducible=False),
+        Method("median", centered=True, reducible=False),
         Method("composite", reducible=False),
     )
 }

@@ -7,17 +7,18 @@ import numpy as np
 
 from cellkin._kernels import clusters
 from cellkin._kernels.clusters import Combine, Space
-from cellkin._kernels.dense_centres import DenseCentres
-from cellkin._kernels.pairs import Condensed, Pairs
+from cellkin._kernels.dense_centroids import DenseCentroids, ManhattanPoints
+from cellkin._kernels.pairs import Pairs, Precomputed
 from cellkin._kernels.points import Points
-from cellkin._kernels.sparse_centres import SparseCentres
-from cellkin._kernels.square import Square
+from cellkin._kernels.sparse_centroids import SparseCentroids
 from cellkin._kernels.stored_rows import LARGEST_BATCH, StoredRows
+from cellkin._matrix import Matrix
 from cellkin._memory import ALWAYS_AVAILABLE, available_memory, require_memory
 from cellkin._parallel import map_blocks
 from cellkin.cluster.composite import composite_space
 from cellkin.cluster.methods import METHODS, Method
 from cellkin.distance.comparison import Comparison
+from cellkin.distance.precomputed import Distances
 from cellkin.distance.rows import dense_form, origin_among, sparse_form
 from cellkin.distance.strips import condensed_matrix
 
@@ -35,8 +36,8 @@ _FEWEST_TO_SCOUT = 2000
 _ROWS_OF_A_STRIP = 96 + 256
 # Where a scan is cheap beside the upkeep of a list, fewer neighbours are listed.
 _SHORT_LIST = 3
-# Up to here a square of all distances stays in cache.
-_MOST_FOR_SQUARE = 1500
+# Up to here all the distances stay in cache.
+_MOST_FOR_SMALL = 2000
 _SHARE_OF_FREE_MEMORY = 0.8
 _STRIP_BYTES, _PANEL_BYTES_PER_COLUMN = 300_000, 256
 
@@ -44,9 +45,8 @@ _STRIP_BYTES, _PANEL_BYTES_PER_COLUMN = 300_000, 256
 class Route(NamedTuple):
     space: Space
     to_heights: Callable[[np.ndarray], np.ndarray]  # From the space's distances.
-    scout: "Route | None" = (
-        None  # Finds the points' neighbours faster; its heights are our distances.
-    )
+    # Finds the points' neighbours faster; its heights are our distances.
+    scout: "Route | None" = None
 
 
 def _same(distances: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def _same(distances: np.ndarray) -> np.ndarray:
 
 
 def _root(distances: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.maximum(distances, 0))
+    return np.sqrt(distances)
 
 
 def _half(distances: np.ndarray) -> np.ndarray:
@@ -64,11 +64,20 @@ def _half(distances: np.ndarray) -> np.ndarray:
 class Budget:
     """The bytes that a tree of n rows may still take."""
 
-    def __init__(self, n: int, max_memory: float | None, method: Method) -> None:
+    def __init__(
+        self, source: Matrix | Distances, max_memory: float | None, method: Method
+    ) -> None:
+        n, copied = (
+            (source.n, source.copied_bytes)
+            if isinstance(source, Distances)
+            else (source.shape[0], 0)
+        )
         if n > _MOST_ROWS:
             raise ValueError(f"linkage takes at most {_MOST_ROWS:,} rows; got {n:,}. Use sota.")
         self.n, self.method, self.max_memory = n, method, max_memory
-        self.spent: float = n * clusters.BYTES_PER_POINT
+        self.spent: float = n * clusters.BYTES_PER_POINT + copied
+        if max_memory is not None:
+            self.require(0)
 
     def affordable(self, size: float) -> float:
         """As much of `size` as is left."""
@@ -98,95 +107,98 @@ class Budget:
 
 
 def route_for_distances(pairs: Pairs, method: Method, budget: Budget, square: bool) -> Route:
-    """For a centred method `pairs` gives squared distances, or with `square` plain ones."""
-    rule = method.combine, method.by_size, method.name == "ward", method.centred, square
-    to_heights = _root if method.centred else _same
-    if _takes_square(budget, 0):
-        return Route(Square(pairs, *rule, map_blocks), to_heights)
+    """A centered method needs squared distances; with `square`, `pairs` gives plain ones."""
+    rule = method.combine, method.by_size, method.name == "ward", method.centered, square
     if method.name == "single":
         return Route(Points(pairs, map_blocks), _same)
     row_bytes, enough = _row_bytes(budget.n), _rows_for_every_pair(budget.n)
     capacity = max(int(budget.affordable(enough * row_bytes) // row_bytes), _fewest_rows(budget.n))
     budget.spend(capacity * row_bytes)
-    return Route(StoredRows(pairs, capacity, *rule, map_blocks), to_heights)
+    return Route(StoredRows(pairs, capacity, *rule, map_blocks), _same)
 
 
 def route_for_observations(comparison: Comparison, method: Method, budget: Budget) -> Route:
-    """For a centred method the comparison is under sqeuclidean."""
+    """For a centered method the comparison is under sqeuclidean."""
     n, width = comparison.left.shape
     if method.name == "composite":
         budget.spend(_working_bytes(comparison, 48, 80))
         return Route(composite_space(comparison), _same)
-    kernel_bytes = _working_bytes(comparison, 24, 12)
-    if not comparison.is_native:  # SciPy gets only the rows of a strip, as dense arrays.
-        kernel_bytes = kernel_bytes * min(n, _ROWS_OF_A_STRIP) // n
-    if _takes_square(budget, kernel_bytes):
-        return route_for_distances(comparison.pairs(finite=True), method, budget, square=False)
+    held = kernel_bytes(comparison)
     matrix_bytes = n * (n - 1) // 2 * comparison.dtype.itemsize
-    with_matrix = kernel_bytes + matrix_bytes + _rows_for_every_pair(n) // 2 * _row_bytes(n)
-    has_centres = _has_centres(comparison, method)
-    if has_centres or method.name == "single":
+    with_matrix = held + matrix_bytes + _rows_for_every_pair(n) // 2 * _row_bytes(n)
+    has_centroids = _has_centroids(comparison, method)
+    if has_centroids or method.name == "single":
         wants_matrix = matrix_bytes <= _SMALL_MATRIX and width >= _WIDE_ROWS
     else:
         wants_matrix = True
     takes_matrix = wants_matrix and budget.fits(with_matrix)
-    if has_centres and not takes_matrix:
+    if has_centroids and not takes_matrix:
         budget.spend(_working_bytes(comparison, 24, 32))
-        return _route_by_centres(comparison, method)
+        return _route_by_centroids(comparison, method)
     least = 0 if method.name == "single" else _fewest_rows(n) * _row_bytes(n)
-    budget.require(kernel_bytes + least)
-    budget.spend(kernel_bytes)
+    budget.require(held + least)
+    budget.spend(held)
     pairs = comparison.pairs(finite=True)
     if takes_matrix and pairs.cost > _COSTLY_DISTANCE:
         budget.spend(matrix_bytes)
-        pairs = Condensed(condensed_matrix(pairs, comparison.dtype), n)
+        pairs = Precomputed(condensed_matrix(pairs, comparison.dtype), n)
         return route_for_distances(pairs, method, budget, square=False)
     scout = _scout(comparison, budget, least)
     return route_for_distances(pairs, method, budget, square=False)._replace(scout=scout)
 
 
 def _scout(comparison: Comparison, budget: Budget, reserved: int) -> Route | None:
-    """Centres find the points' first neighbours twice as fast, where they apply and fit."""
+    """Centroids find the points' first neighbours twice as fast, where they apply and fit."""
     single = METHODS["single"]
-    if budget.n < _FEWEST_TO_SCOUT or not _has_centres(comparison, single):
+    if budget.n < _FEWEST_TO_SCOUT or not _has_centroids(comparison, single):
         return None
     size = _working_bytes(comparison, 24, 32) + budget.n * clusters.BYTES_PER_POINT
     # The scout should not crowd out stored rows.
     if comparison.dtype != np.float64 or not budget.fits(reserved + 4 * size):
         return None
     budget.spend(size)
-    return _route_by_centres(comparison, single)
+    return _route_by_centroids(comparison, single)
 
 
-def _takes_square(budget: Budget, beside: int) -> bool:
-    size = beside + (budget.n + 5) * _row_bytes(budget.n)
-    return budget.n <= _MOST_FOR_SQUARE and budget.fits(size)
+def is_small(budget: Budget, beside: int) -> bool:
+    """Whether the tree takes the small kernel: a condensed matrix and a row for every pair."""
+    return budget.n <= _MOST_FOR_SMALL and budget.fits(beside + 8 * (budget.n + 16) ** 2)
 
 
-def _has_centres(comparison: Comparison, method: Method) -> bool:
-    """Whether the distance between two clusters follows from their centres and spreads."""
+def kernel_bytes(comparison: Comparison) -> int:
+    size, n = _working_bytes(comparison, 24, 12), comparison.left.shape[0]
+    # SciPy gets only the rows of a strip, as dense arrays.
+    return size if comparison.is_native else size * min(n, _ROWS_OF_A_STRIP) // n
+
+
+def _has_centroids(comparison: Comparison, method: Method) -> bool:
+    """Whether the distance between two clusters follows from their centroids and spreads."""
     if comparison.has_missing or method.combine == Combine.LARGEST:
         return False
     if comparison.metric == "euclidean":
         return method.name == "single"
+    if comparison.metric == "manhattan":
+        return method.name == "single" and not comparison.is_sparse
     return comparison.metric in ("sqeuclidean", *_UNIT_METRICS)
 
 
-def _route_by_centres(comparison: Comparison, method: Method) -> Route:
+def _route_by_centroids(comparison: Comparison, method: Method) -> Route:
     matrix, metric = comparison.left, str(comparison.metric)
     largest = 1 if metric in _UNIT_METRICS else comparison.largest
-    rule = method.by_size, method.name == "ward", not method.centred
+    rule = method.by_size, method.name == "ward", not method.centered
     space: Space
     if comparison.is_sparse:
-        space = SparseCentres(sparse_form(matrix, metric), largest, *rule, map_blocks)
+        space = SparseCentroids(sparse_form(matrix, metric), largest, *rule, map_blocks)
     else:
         rows = dense_form(matrix, metric, np.dtype(np.float64))
-        space = DenseCentres(rows, origin_among(rows), largest, *rule, map_blocks)
+        if metric == "manhattan":
+            return Route(ManhattanPoints(rows, origin_among(rows), largest, map_blocks), _same)
+        space = DenseCentroids(rows, origin_among(rows), largest, *rule, map_blocks)
     if method.name != "single":
         space.list_length = _SHORT_LIST
     if metric in _UNIT_METRICS:
         return Route(space, _half)
-    return Route(space, _root if method.centred or metric == "euclidean" else _same)
+    return Route(space, _root if metric == "euclidean" else _same)
 
 
 def _working_bytes(comparison: Comparison, per_dense_value: int, per_sparse_value: int) -> int:
@@ -194,14 +206,13 @@ def _working_bytes(comparison: Comparison, per_dense_value: int, per_sparse_valu
 
     Counting the actual threads would make the route, and so the ties, depend on `n_jobs`.
     """
-    matrix = comparison.left
-    n, width = matrix.shape
+    n, width = comparison.left.shape
     if comparison.has_missing:
         per_dense_value += 16
     if not comparison.is_sparse:
         return n * width * per_dense_value + 2 * _STRIP_BYTES
-    stored = matrix.values.nnz if matrix.is_sparse else int(np.count_nonzero(matrix.values))
-    return stored * per_sparse_value + 2 * (_STRIP_BYTES + _PANEL_BYTES_PER_COLUMN * width)
+    strips = 2 * (_STRIP_BYTES + _PANEL_BYTES_PER_COLUMN * width)
+    return comparison.n_nonzero * per_sparse_value + strips
 
 
 def _row_bytes(n: int) -> int:

@@ -43,16 +43,10 @@ def as_tree(Z: ArrayLike) -> Tree:
     Z = np.asarray(Z, np.float64)
     if Z.ndim != 2 or Z.shape[1] != 4 or len(Z) == 0:
         raise ValueError(f"Z must be a linkage matrix, (n - 1) x 4; its shape is {Z.shape}.")
-    n, nodes = len(Z) + 1, Z[:, :2]
-    made = (nodes >= 0) & (nodes < np.arange(n, 2 * n - 1)[:, None]) & (nodes == np.floor(nodes))
-    valid = made[:, 0] & made[:, 1] & np.isfinite(Z[:, 2])
-    if valid.all():
-        children = nodes.astype(np.intp, order="C")
-        once = (np.bincount(children.ravel()) == 1)[children]
-        valid = once[:, 0] & once[:, 1]
-    if not valid.all():
+    children = np.empty((len(Z), 2), np.intp)
+    if (row := trees.read_children(Z, children)) >= 0:
         raise ValueError(
-            f"Row {valid.argmin()} of Z is not a merge at a finite height of two clusters that "
+            f"Row {row} of Z is not a merge at a finite height of two clusters that "
             "exist and merge only there. Pass the result of linkage."
         )
     return Tree(children, Z[:, 2], *trees.spans(children))
@@ -103,13 +97,13 @@ def cophenetic(
     array([1. , 4.5, 4.5])
     """
     tree = as_tree(Z)
-    n, order = tree.n, tree.order()
+    n = tree.n
     require_memory(4 * n * n, f"The cophenetic matrix of {n:,} leaves", "Use cut_tree instead.")
     result, joins = np.empty(n * (n - 1) // 2), np.empty(n - 1, np.intp)
     joins[tree.gaps()] = np.arange(n - 1)
 
     def fill(start: int, stop: int) -> None:
-        trees.fill_cophenetic(order, tree.starts, joins, tree.heights, result, start, stop)
+        trees.fill_cophenetic(tree.starts, tree.sizes, joins, tree.heights, result, start, stop)
 
     with scheduling(n_jobs, progress):
         map_blocks(fill, n - 1, 1 + 500_000 // n, label="Cophenetic distances")

@@ -6,9 +6,9 @@ from numpy.typing import DTypeLike
 from cellkin._matrix import MatrixLike, as_matrix
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
-from cellkin.distance.checks import naming_undefined_pairs
 from cellkin.distance.comparison import Comparison
-from cellkin.distance.metrics import Metric, jobs_for, resolve_dtype
+from cellkin.distance.metrics import Metric, resolve_dtype
+from cellkin.distance.small import PLAIN_OPTIONS, small_condensed, small_full, small_pairs
 from cellkin.distance.strips import condensed_matrix, full_matrix
 
 
@@ -34,11 +34,16 @@ def pdist(
     >>> pdist([[0, 0], [3, 4], [6, 8]])
     array([ 5., 10.,  5.])
     """
+    plain = not options and (nan_policy, dtype, layer, use_raw, n_jobs, progress) in PLAIN_OPTIONS
+    if plain and (pairs := small_pairs(X, X, metric)):
+        return small_condensed(pairs)
     matrix, dtype = as_matrix(X, layer=layer, use_raw=use_raw), resolve_dtype(dtype)
     n = matrix.shape[0]
     _require_result(n * (n - 1) // 2, dtype, "For a tree, linkage(X) needs no distance matrix.")
-    with scheduling(jobs_for(metric, n_jobs), progress), naming_undefined_pairs(matrix, matrix):
-        comparison = Comparison(matrix, None, metric, nan_policy, dtype, options)
+    with (
+        scheduling(n_jobs, progress),
+        Comparison(matrix, None, metric, nan_policy, dtype, options) as comparison,
+    ):
         return condensed_matrix(comparison.pairs(), dtype)
 
 
@@ -62,14 +67,18 @@ def cdist(
     >>> cdist([[0, 0]], [[3, 4], [1, 1]], "manhattan")
     array([[7., 2.]])
     """
+    plain = not options and (nan_policy, dtype, layer, use_raw, n_jobs, progress) in PLAIN_OPTIONS
+    if plain and (pairs := small_pairs(XA, XB, metric)):
+        return small_full(pairs)
     left = as_matrix(XA, layer=layer, use_raw=use_raw, name="XA")
     right = as_matrix(XB, layer=layer, use_raw=use_raw, name="XB")
     dtype = resolve_dtype(dtype)
     _require_result(left.shape[0] * right.shape[0], dtype, "Pass XA a part at a time.")
-    with scheduling(jobs_for(metric, n_jobs), progress), naming_undefined_pairs(left, right):
-        return full_matrix(
-            Comparison(left, right, metric, nan_policy, dtype, options).pairs(), dtype
-        )
+    with (
+        scheduling(n_jobs, progress),
+        Comparison(left, right, metric, nan_policy, dtype, options) as comparison,
+    ):
+        return full_matrix(comparison.pairs(), dtype)
 
 
 def _require_result(size: int, dtype: np.dtype, way_out: str) -> None:

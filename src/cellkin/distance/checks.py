@@ -1,17 +1,26 @@
 """What makes distances undefined, and the errors that say so."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
+from cellkin._kernels import examination
 from cellkin._kernels.pairs import UndefinedDistance
 from cellkin._matrix import Block, Matrix
 from cellkin._matrix.finite import position_in
 
 # Sums of squares of values within these sizes neither overflow nor vanish.
-_SAFE_SIZE = {np.dtype(np.float64): 1e140, np.dtype(np.float32): 1e15}
+SAFE_SIZE = {np.dtype(np.float64): 1e140, np.dtype(np.float32): 1e15}
+
+
+def value_range(values: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest value; both NaN if any is not finite."""
+    if not values.size:
+        return 0, 0
+    if values.dtype == np.float64 and values.flags.forc:
+        return examination.value_range(values.ravel("K"))
+    lowest, highest = float(values.min()), float(values.max())
+    return (lowest, highest) if -math.inf < lowest <= highest < math.inf else (math.nan, math.nan)
 
 
 def examine_values(matrix: Matrix, nan_policy: str, name: str) -> tuple[float, bool]:
@@ -19,9 +28,9 @@ def examine_values(matrix: Matrix, nan_policy: str, name: str) -> tuple[float, b
 
     def examine(block: Block, rows: slice) -> tuple[float, bool]:
         values = block.data if matrix.is_sparse else block
-        largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-        if math.isfinite(largest):
-            return largest, False
+        lowest, highest = value_range(values)
+        if not math.isnan(highest):
+            return max(highest, -lowest), False
         refused = np.isinf(values) if nan_policy == "pairwise" else ~np.isfinite(values)
         if refused.any():
             raise _not_finite(matrix, block, rows.start, int(refused.argmax()), name)
@@ -43,7 +52,7 @@ def _not_finite(matrix: Matrix, block: Block, first_row: int, index: int, name: 
 
 
 def check_size(largest: float, dtype: np.dtype, name: str) -> None:
-    limit = _SAFE_SIZE[dtype]
+    limit = SAFE_SIZE[dtype]
     if largest > limit or 0 < largest < 1 / limit:
         raise ValueError(
             f"The largest value of {name} is {largest:.3g} in size; distances in {dtype} need it "
@@ -51,7 +60,7 @@ def check_size(largest: float, dtype: np.dtype, name: str) -> None:
         )
 
 
-def check_not_constant(matrix: Matrix, constant: np.ndarray, metric: str) -> None:
+def check_not_constant(matrix: Matrix, constant: np.ndarray, metric: str, name: str = "X") -> None:
     """Refuse rows that have no correlation, or under cosine no direction."""
     if not constant.any():
         return
@@ -64,37 +73,34 @@ def check_not_constant(matrix: Matrix, constant: np.ndarray, metric: str) -> Non
         if metric == "cosine"
         else f"constant, so {their} correlation"
     )
+    first = matrix.row_label(int(constant.argmax()))
     raise ValueError(
-        f"{rows} {fault} is undefined (first: row {matrix.row_label(int(constant.argmax()))}). "
+        f"{rows} {fault} is undefined (first: row {first} of {name}). "
         f'Drop {them}, or use metric="euclidean".'
     )
 
 
-@contextmanager
-def naming_undefined_pairs(left: Matrix, right: Matrix) -> Iterator[None]:
-    """Turn a kernel's UndefinedDistance into an error that names the two rows and the cause."""
-    try:
-        yield
-    except UndefinedDistance as error:
-        first, second = sorted(error.args) if left is right else error.args
-        if second >= right.shape[0]:
-            raise ValueError(
-                'Under this metric a mean profile of method="composite" has no distance (a flat '
-                'one has no correlation). Use method="average", or another metric.'
-            ) from None
-        both = np.vstack([dense_rows(left.values, [first]), dense_rows(right.values, [second])])
-        shared = int((~np.isnan(both)).all(axis=0).sum())
-        if shared == 0:
-            fault = "share no observed column, so they have no distance. Drop one of them"
-        elif shared == both.shape[1]:
-            fault = "have no finite distance under this metric. Drop one of them, or use another"
-        else:
-            fault = (
-                f"have no distance under this metric on the {shared} column(s) that both have (a "
-                'constant row has no correlation). Drop one of them, or use metric="euclidean"'
-            )
-        names = f"Rows {left.row_label(first)} and {right.row_label(second)}"
-        raise ValueError(f"{names} {fault}.") from None
+def explain_undefined(error: UndefinedDistance, left: Matrix, right: Matrix) -> ValueError:
+    """An error that names the two rows that have no distance, and the cause."""
+    first, second = sorted(error.args) if left is right else error.args
+    if second >= right.shape[0]:
+        return ValueError(
+            'Under this metric a mean profile of method="composite" has no distance (a flat '
+            'one has no correlation). Use method="average", or another metric.'
+        )
+    both = np.vstack([dense_rows(left.values, [first]), dense_rows(right.values, [second])])
+    shared = int((~np.isnan(both)).all(axis=0).sum())
+    if shared == 0:
+        fault = "share no observed column, so they have no distance. Drop one of them"
+    elif shared == both.shape[1]:
+        fault = "have no finite distance under this metric. Drop one of them, or use another"
+    else:
+        fault = (
+            f"have no distance under this metric on the {shared} column(s) that both have (a "
+            'constant row has no correlation). Drop one of them, or use metric="euclidean"'
+        )
+    names = f"Rows {left.row_label(first)} and {right.row_label(second)}"
+    return ValueError(f"{names} {fault}.")
 
 
 def dense_rows(values: Block, rows: np.ndarray | list[int]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """From matrices and a metric to the kernel that computes their distances."""
 
+import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,10 @@ from numpy.typing import DTypeLike
 
 from cellkin._arguments import check_choice
 from cellkin._kernels import dense_pairs, dense_pairs32, masked_pairs, sparse_pairs, sparse_pairs32
-from cellkin._kernels.pairs import Pairs
+from cellkin._kernels.pairs import Pairs, UndefinedDistance
 from cellkin._matrix import Matrix
-from cellkin._parallel import map_blocks
-from cellkin.distance.checks import check_size, examine_values
+from cellkin._parallel import map_blocks, scheduling
+from cellkin.distance.checks import check_size, examine_values, explain_undefined
 from cellkin.distance.delegated import scipy_options, scipy_pairs
 from cellkin.distance.metrics import MEASURES, Metric, resolve_dtype, resolve_metric
 from cellkin.distance.rows import (
@@ -22,9 +24,17 @@ from cellkin.distance.rows import (
 )
 from cellkin.rank import CORRELATIONS
 
+# Against fewer rows than this, compressing a dense matrix takes longer than it saves.
+_FEWEST_TO_COMPRESS = 32
+
 
 class Comparison:
-    """The checked rows of `left`, to be compared with those of `right` or with each other."""
+    """The checked rows of `left`, to be compared with those of `right` or with each other.
+
+    Its kernels run inside `with comparison:`, which names the rows of an undefined distance and
+    keeps a function of the user's on the caller's thread: it may not be safe on others, gains
+    nothing from them, and is out of Ctrl-C's reach there.
+    """
 
     def __init__(
         self,
@@ -62,21 +72,45 @@ class Comparison:
         self.is_sparse = (self.is_native and not self.has_missing) and (
             left.is_sparse
             or self.right.is_sparse
-            or all(map(suits_sparse_kernel, self.sides.values()))
+            or (
+                min(left.shape[0], self.right.shape[0]) >= _FEWEST_TO_COMPRESS
+                and all(map(suits_sparse_kernel, self.sides.values()))
+            )
         )
         # Moving the origin into the data keeps the digits that single precision would drop.
         moved = self.dtype.itemsize == 4 and not left.is_sparse
         self._origin = origin_among(left.values) if moved else None
 
-    def form(self, matrix: Matrix) -> Any:
+    def __enter__(self) -> "Comparison":
+        self._threads = scheduling(1 if callable(self.metric) else None)
+        self._threads.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._threads.__exit__()
+        if isinstance(error, UndefinedDistance):
+            raise explain_undefined(error, self.left, self.right) from None
+
+    def squared(self) -> "Comparison":
+        """The same rows under sqeuclidean, which asks no more of them than euclidean."""
+        squared = copy.copy(self)
+        squared.metric = "sqeuclidean"
+        return squared
+
+    @cached_property
+    def n_nonzero(self) -> int:
+        values = self.left.values
+        return values.nnz if self.left.is_sparse else int(np.count_nonzero(values))
+
+    def form(self, matrix: Matrix, name: str = "X") -> Any:
         """The rows of a matrix as `kernel` takes them: an array or SparseRows."""
         if not self.is_native:
             return matrix.values
         if self.has_missing:
-            return masked_form(matrix, str(self.metric))
+            return masked_form(matrix, str(self.metric), name)
         if self.is_sparse:
-            return sparse_form(matrix, str(self.metric))
-        return dense_form(matrix, str(self.metric), self.dtype, self._origin)
+            return sparse_form(matrix, str(self.metric), name)
+        return dense_form(matrix, str(self.metric), self.dtype, self._origin, name)
 
     def kernel(self, left: Any, right: Any, n_columns: int, finite: bool) -> Pairs:
         """Distances between rows in that form, to the first `n_columns` on the right."""
@@ -103,5 +137,5 @@ class Comparison:
 
     def pairs(self, *, finite: bool = False) -> Pairs:
         """With `finite`, a SciPy metric that gives NaN or infinity raises UndefinedDistance."""
-        forms = [self.form(side) for side in self.sides.values()]
+        forms = [self.form(side, name) for name, side in self.sides.items()]
         return self.kernel(forms[0], forms[-1], self.right.shape[0], finite)

@@ -1,7 +1,5 @@
 """Metrics that SciPy computes, a strip at a time."""
 
-import threading
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,20 +21,16 @@ def scipy_pairs(
 ) -> Delegated:
     from scipy.spatial.distance import cdist
 
-    # The user's function may not be safe to call from several threads.
-    guard = threading.Lock() if callable(metric) else nullcontext()
-
     def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        with guard:
-            try:
-                strip = cdist(dense_rows(left, rows), dense_rows(right, others), metric, **options)
-            except ValueError as error:
-                if "Unknown Distance Metric" not in str(error):
-                    raise
-                raise ValueError(
-                    f"metric must be one of {', '.join(MEASURES)}, another metric of SciPy's, "
-                    f"or a function; got {metric!r}."
-                ) from None
+        try:
+            strip = cdist(dense_rows(left, rows), dense_rows(right, others), metric, **options)
+        except ValueError as error:
+            if "Unknown Distance Metric" not in str(error):
+                raise
+            raise ValueError(
+                f"metric must be one of {', '.join(MEASURES)}, another metric of SciPy's, "
+                f"or a function; got {metric!r}."
+            ) from None
         if finite or dtype == np.float32:
             largest = np.abs(strip).max(where=np.isfinite(strip), initial=1)
             check_size(largest, dtype, "the distances")

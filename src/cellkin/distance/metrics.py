@@ -23,16 +23,12 @@ _SCIPY_NAMES = {"cityblock": "manhattan", "correlation": "pearson"}
 
 def resolve_metric(metric: Metric) -> Metric:
     """Our name for the metric. One that is not in MEASURES is for SciPy."""
-    if callable(metric):
-        return metric
-    if not isinstance(metric, str):
+    if isinstance(metric, str):
+        name = metric.lower()
+        return _SCIPY_NAMES.get(name, name)
+    if not callable(metric):
         raise TypeError(f"metric must be a name or a function of two rows; got {metric!r}.")
-    return _SCIPY_NAMES.get(metric.lower(), metric.lower())
-
-
-def jobs_for(metric: Metric, n_jobs: int | None) -> int | None:
-    """A Python function gains nothing from threads, and Ctrl-C reaches it only in the caller's."""
-    return 1 if callable(metric) else n_jobs
+    return metric
 
 
 def resolve_dtype(dtype: DTypeLike) -> np.dtype:

@@ -13,7 +13,7 @@ from cellkin.rank import CORRELATIONS, dense_indptr, make_unit
 
 # The sparse kernel spends about three times as long on a value as the dense one.
 _SPARSE_BELOW_DENSITY = 0.25
-_NARROWEST_SPARSE = 128
+NARROWEST_SPARSE = 128
 _ROWS_TO_SAMPLE = 64
 
 
@@ -42,14 +42,14 @@ def origin_among(values: np.ndarray) -> np.ndarray:
 def suits_sparse_kernel(matrix: Matrix) -> bool:
     if matrix.is_sparse:
         return True
-    if matrix.shape[1] < _NARROWEST_SPARSE:
+    if matrix.shape[1] < NARROWEST_SPARSE:
         return False
     sample = _sample_of(matrix.values)
     return int(np.count_nonzero(sample)) < _SPARSE_BELOW_DENSITY * sample.size
 
 
 def dense_form(
-    matrix: Matrix, metric: str, dtype: np.dtype, origin: np.ndarray | None = None
+    matrix: Matrix, metric: str, dtype: np.dtype, origin: np.ndarray | None = None, name: str = "X"
 ) -> np.ndarray:
     """C-ordered rows; the caller's own array if that needs no change."""
     values, unit = matrix.values, metric in CORRELATIONS
@@ -71,11 +71,11 @@ def dense_form(
             result[rows] = exact
 
     matrix.map_rows(convert)
-    check_not_constant(matrix, constant, metric)
+    check_not_constant(matrix, constant, metric, name)
     return result
 
 
-def masked_form(matrix: Matrix, metric: str) -> np.ndarray:
+def masked_form(matrix: Matrix, metric: str, name: str) -> np.ndarray:
     """Dense rows with NaN. For Spearman, each row is followed by the order that sorts it."""
     size = 16 * matrix.shape[0] * matrix.shape[1]
     require_memory(size, "Comparing rows with missing values", "Fill the missing values.")
@@ -83,17 +83,18 @@ def masked_form(matrix: Matrix, metric: str) -> np.ndarray:
     low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     if np.isnan(low).any():
         row = matrix.row_label(int(np.isnan(low).argmax()))
-        raise ValueError(f"Row {row} has no observed value, so it has no distances. Drop it.")
+        raise ValueError(f"Row {row} has no observed value in {name}, so no distances. Drop it.")
     if metric not in CORRELATIONS:
         return values
-    check_not_constant(matrix, (low == high) & ((high == 0) | (metric != "cosine")), metric)
+    constant = (low == high) & ((high == 0) | (metric != "cosine"))
+    check_not_constant(matrix, constant, metric, name)
     if metric == "spearman":
         return np.hstack([values, np.argsort(values, axis=1)])
     # Scaling by a power of two is exact, and keeps the squares within range.
     return np.ldexp(values, -np.frexp(np.maximum(high, -low))[1][:, None])
 
 
-def sparse_form(matrix: Matrix, metric: str) -> SparseRows:
+def sparse_form(matrix: Matrix, metric: str, name: str = "X") -> SparseRows:
     n_rows, n_columns = matrix.shape
     if n_columns > np.iinfo(np.int32).max:
         raise ValueError(f"Distances take fewer than 2**31 columns; got {n_columns}.")
@@ -114,7 +115,7 @@ def sparse_form(matrix: Matrix, metric: str) -> SparseRows:
             sparse_rows.row_sizes(values, starts, metric != "manhattan", sizes[start:stop])
 
     map_blocks(transform, n_rows, 1 + 50_000 * n_rows // (len(values) + 1))
-    check_not_constant(matrix, constant, metric)
+    check_not_constant(matrix, constant, metric, name)
     return SparseRows(matrix.shape, indptr, indices, values, shifts, sizes)
 
 

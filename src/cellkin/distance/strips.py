@@ -10,16 +10,19 @@ from cellkin._parallel import map_blocks
 
 T = TypeVar("T")
 
-_STRIP_ROWS = 96
+_STRIP_ROWS, _STRIP_COLUMNS = 96, 256
 _SHORTEST_BLOCK_NS, _LONGEST_BLOCK_NS = 1e6, 3e8
 
 
 def rows_per_block(pairs: Pairs) -> int:
-    """Whole strips, unless one would keep Ctrl-C waiting."""
-    row_ns = pairs.cost * pairs.n_columns
-    if row_ns * _STRIP_ROWS > _LONGEST_BLOCK_NS:
-        return max(int(_LONGEST_BLOCK_NS / row_ns), 1)
-    return _STRIP_ROWS * (1 + int(_SHORTEST_BLOCK_NS / row_ns / _STRIP_ROWS))
+    return _block(pairs.cost * pairs.n_columns, _STRIP_ROWS)
+
+
+def _block(line_ns: float, strip_lines: int) -> int:
+    """Rows or columns for whole strips, unless one would keep Ctrl-C waiting."""
+    if line_ns * strip_lines > _LONGEST_BLOCK_NS:
+        return max(int(_LONGEST_BLOCK_NS / line_ns), 1)
+    return strip_lines * (1 + int(_SHORTEST_BLOCK_NS / line_ns / strip_lines))
 
 
 def condensed_matrix(pairs: Pairs, dtype: np.dtype) -> np.ndarray:
@@ -36,10 +39,17 @@ def condensed_matrix(pairs: Pairs, dtype: np.dtype) -> np.ndarray:
 def full_matrix(pairs: Pairs, dtype: np.dtype) -> np.ndarray:
     result = np.empty((pairs.n_rows, pairs.n_columns), dtype)
 
-    def store(start: int, stop: int) -> None:
-        pairs.store(result[start:stop], start, stop)
+    def store_rows(start: int, stop: int) -> None:
+        pairs.store(result[start:stop], start, 0)
 
-    map_blocks(store, pairs.n_rows, rows_per_block(pairs), label="Distances")
+    def store_columns(start: int, stop: int) -> None:
+        pairs.store(result[:, start:stop], 0, start)
+
+    if pairs.n_rows > _STRIP_ROWS or pairs.n_columns <= _STRIP_COLUMNS:
+        map_blocks(store_rows, pairs.n_rows, rows_per_block(pairs), label="Distances")
+    else:
+        block = _block(pairs.cost * pairs.n_rows, _STRIP_COLUMNS)
+        map_blocks(store_columns, pairs.n_columns, block, label="Distances")
     return result
 
 
@@ -50,7 +60,7 @@ def map_strips(
 
     def compute(start: int, stop: int) -> T:
         strip = np.empty((stop - start, pairs.n_columns))
-        pairs.store(strip, start, stop)
+        pairs.store(strip, start, 0)
         return task(strip, slice(start, stop))
 
     return map_blocks(compute, pairs.n_rows, rows_per_block(pairs), label=label)

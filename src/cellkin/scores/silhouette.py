@@ -3,14 +3,15 @@
 import numpy as np
 
 from cellkin._kernels import group_distances
+from cellkin._kernels.pairs import Pairs
 from cellkin._matrix import Block, Matrix, MatrixLike, as_matrix
-from cellkin._matrix.finite import check_finite
 from cellkin._matrix.labels import ColumnLike, as_labels
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, fold_blocks, scheduling, thread_count
-from cellkin.distance.checks import check_not_constant, check_size, naming_undefined_pairs
+from cellkin.distance.checks import check_not_constant
 from cellkin.distance.comparison import Comparison
 from cellkin.distance.metrics import Metric
+from cellkin.distance.precomputed import from_square
 from cellkin.distance.strips import rows_per_block
 from cellkin.rank import unit_rows
 from cellkin.scores.silhouette_sums import group_sums, mean_distances, means_of_others, silhouette
@@ -59,14 +60,21 @@ def _mean_distances(
 ) -> np.ndarray:
     sizes = np.bincount(codes)
     if metric == "precomputed":
-        return means_of_others(_from_square(matrix, codes), codes, sizes)
+        given = from_square(matrix)
+        if given.any_negative:
+            raise ValueError(
+                'With metric="precomputed", X must hold distances, but some of its values are '
+                "negative. For correlations, pass 1 - X."
+            )
+        return _from_pairs(given.pairs(), codes, sizes)
     comparison = Comparison(matrix, None, metric, nan_policy)
     shortcut = None if comparison.has_missing else comparison.metric
     if shortcut in ("cosine", "pearson", "spearman"):
         return _from_unit_sums(matrix, codes, sizes, str(shortcut))
     if shortcut == "manhattan" and _sorting_pays(matrix, len(sizes)):
         return means_of_others(_from_sorted_columns(matrix, codes, sizes), codes, sizes)
-    return means_of_others(_from_pairs(comparison, codes, len(sizes)), codes, sizes)
+    with comparison:
+        return _from_pairs(comparison.pairs(finite=True), codes, sizes)
 
 
 def _from_unit_sums(
@@ -117,39 +125,16 @@ def _from_sorted_columns(matrix: Matrix, codes: np.ndarray, sizes: np.ndarray) -
     return np.maximum(sums[:-1] + sums[-1], 0)
 
 
-def _from_pairs(comparison: Comparison, codes: np.ndarray, n_groups: int) -> np.ndarray:
-    pairs = comparison.pairs(finite=True)
-
+def _from_pairs(pairs: Pairs, codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     def add_to_later_rows(total: np.ndarray, part: np.ndarray) -> np.ndarray:
         total[:, -part.shape[1] :] += part
         return total
 
-    with naming_undefined_pairs(comparison.left, comparison.left):
-        return fold_blocks(
-            lambda start, stop: group_distances.from_pairs(pairs, start, stop, codes, n_groups),
-            len(codes),
-            max(rows_per_block(pairs), n_groups),
-            add_to_later_rows,
-            label=_LABEL,
-        ).T
-
-
-def _from_square(matrix: Matrix, codes: np.ndarray) -> np.ndarray:
-    if matrix.is_sparse or matrix.shape[0] != matrix.shape[1]:
-        kind = "sparse" if matrix.is_sparse else f"of shape {matrix.shape}"
-        raise ValueError(f'metric="precomputed" needs a dense square matrix, but X is {kind}.')
-    check_finite(matrix, "X", "Every pair of rows needs a distance.")
-    check_size(float(matrix.values.max()), np.dtype(np.float64), "X")
-
-    def add(block: Block, rows: slice) -> np.ndarray:
-        # A diagonal such as 1 - r is zero only to rounding.
-        block = block.astype(np.float64, copy=False)
-        tolerance = 1e-5 * block.max()
-        if block.min() < -tolerance or block[:, rows].diagonal().max() > tolerance:
-            raise ValueError(
-                'With metric="precomputed", X must hold distances: none negative, and zeros on the '
-                "diagonal. For correlations, pass 1 - X."
-            )
-        return np.array([np.bincount(codes, row) for row in block])
-
-    return np.concatenate(matrix.map_rows(add, label=_LABEL))
+    totals = fold_blocks(
+        lambda start, stop: group_distances.from_pairs(pairs, start, stop, codes, len(sizes)),
+        len(codes),
+        max(rows_per_block(pairs), len(sizes)),
+        add_to_later_rows,
+        label=_LABEL,
+    )
+    return means_of_others(totals.T, codes, sizes)

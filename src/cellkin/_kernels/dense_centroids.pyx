@@ -1,12 +1,14 @@
 # distutils: define_macros=CELLKIN_FLOAT32
-"""The centres of clusters of dense rows."""
+"""The centroids of clusters of dense rows."""
 
 import numpy as np
 
-from cellkin._kernels.centres cimport Centres
+from libc.math cimport fabs
+
+from cellkin._kernels.centroids cimport Centroids
 from cellkin._kernels.clusters cimport from_raw
 from cellkin._kernels.pairs cimport STRIP_COLUMNS, STRIP_ROWS
-from cellkin._kernels.tile cimport PANEL, PRODUCT, aligned_zeros, pack_row, tiles
+from cellkin._kernels.tile cimport LARGER, PANEL, PRODUCT, Operation, aligned_zeros, pack_row, tiles
 from cellkin._kernels.vector cimport real
 
 cdef enum:
@@ -38,8 +40,24 @@ cdef inline double squared_gap(
     return total + ((sums[0] + sums[2]) + (sums[1] + sums[3]))
 
 
-cdef class DenseCentres(Centres):
-    """A centre is one of its rows plus a move, so it loses no digits far from the origin.
+cdef inline double absolute_gap(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef double[SUMS] sums
+    cdef double total = 0
+    cdef Py_ssize_t k, group
+    for k in range(SUMS):
+        sums[k] = 0
+    for group in range(n // SUMS):
+        for k in range(SUMS):
+            sums[k] += fabs(a[group * SUMS + k] - b[group * SUMS + k])
+    for k in range(n - n % SUMS, n):
+        total += fabs(a[k] - b[k])
+    for k in range(SUMS):
+        total += sums[k]
+    return total
+
+
+cdef class DenseCentroids(Centroids):
+    """A centroid is one of its rows plus a move, so it loses no digits far from the origin.
 
     The single-precision copies are taken about `origin`, which should lie among the rows.
     """
@@ -53,7 +71,7 @@ cdef class DenseCentres(Centres):
     def __init__(self, rows, origin, double largest, by_size, ward, add_spread, run):
         n, width = rows.shape
         cost = 0.3 + width / 50
-        Centres.__init__(self, rows.shape, largest, 0, by_size, ward, add_spread, cost, run)
+        Centroids.__init__(self, rows.shape, largest, 0, by_size, ward, add_spread, cost, run)
         self.rows, self.origin = rows, origin
         self.moves = np.zeros((n + 1, width))  # The last row stays zero.
         self.rounded = np.empty((n, width), np.float32)
@@ -104,11 +122,46 @@ cdef class DenseCentres(Centres):
         self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
         real* out, real* work,
     ) noexcept nogil:
+        self.strip(PRODUCT, slots, count, start, stop, out)
+
+    cdef inline void strip(
+        self, Operation operation, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start,
+        Py_ssize_t stop, real* out,
+    ) noexcept nogil:
         cdef const real* pointers[STRIP_ROWS]
         cdef Py_ssize_t r
         for r in range(count):
             pointers[r] = &self.rounded[slots[r], 0]
         tiles(
-            PRODUCT, pointers, count, &self.panels[start * self.width],
+            operation, pointers, count, &self.panels[start * self.width],
             (stop - start + PANEL - 1) // PANEL, self.width, out, STRIP_COLUMNS,
         )
+
+
+cdef class ManhattanPoints(DenseCentroids):
+    """The same search under Manhattan distance, for points that do not merge.
+
+    Here the bound comes from |a - b| = 2 max(a, b) - a - b.
+    """
+
+    def __init__(self, rows, origin, double largest, run):
+        DenseCentroids.__init__(self, rows, origin, largest, False, False, False, run)
+        self.columns.scale, self.columns.limit_scale = 2, self.scale
+
+    cdef void place(self, Py_ssize_t slot) noexcept nogil:
+        cdef double total = 0, size = 0
+        cdef Py_ssize_t k
+        DenseCentroids.place(self, slot)
+        for k in range(self.width):
+            total += self.rounded[slot, k]
+            size += fabs(self.rounded[slot, k])
+        self.set_length(slot, -total, 2 * size, self.width)
+
+    cdef double distance(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        return absolute_gap(&self.rows[a, 0], &self.rows[b, 0], self.width)
+
+    cdef void products(
+        self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
+        real* out, real* work,
+    ) noexcept nogil:
+        self.strip(LARGER, slots, count, start, stop, out)

@@ -2,9 +2,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cellkin._kernels.centres import Centres
+from cellkin._kernels.centroids import Centroids
 
-class DenseCentres(Centres):
+class DenseCentroids(Centroids):
     def __init__(
         self,
         rows: np.ndarray,
@@ -14,4 +14,9 @@ class DenseCentres(Centres):
         ward: bool,
         add_spread: bool,
         run: Callable[..., object],
+    ) -> None: ...
+
+class ManhattanPoints(DenseCentroids):
+    def __init__(
+        self, rows: np.ndarray, origin: np.ndarray, largest: float, run: Callable[..., object]
     ) -> None: ...

@@ -1,7 +1,7 @@
 # distutils: define_macros=CELLKIN_FLOAT32
-"""Clusters that a centre and a spread describe, so that no distance is stored.
+"""Clusters that a centroid and a spread describe, so that no distance is stored.
 
-The raw distance is the squared one between centres. Single-precision dot products give a proven
+The raw distance is the squared one between centroids. Single-precision dot products give a proven
 lower bound on it, and whatever that bound cannot rule out is measured in double precision.
 """
 
@@ -25,7 +25,7 @@ cdef Py_ssize_t STRIP_SIZE = STRIP_ROWS * STRIP_COLUMNS + COLUMN_PADDING
 cdef double ROUNDING = 2.0 ** -24, SPARE_ROUNDINGS = 32, UNDERFLOW = 1e-30
 
 
-cdef class Centres(Space):
+cdef class Centroids(Space):
     """Live clusters fill the first slots. `largest` bounds the values that are multiplied."""
 
     def __init__(
@@ -46,14 +46,14 @@ cdef class Centres(Space):
         self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
         real* out, real* work,
     ) noexcept nogil:
-        """A strip of dot products of the scaled centres. `start` is a multiple of its width."""
+        """A strip of dot products of the scaled centroids. `start` is a multiple of its width."""
 
     cdef int average(self, Py_ssize_t a, Py_ssize_t b, double share) except -1 nogil:
-        """Move the centre of node a by `share` of the way to that of b."""
+        """Move the centroid of node a by `share` of the way to that of b."""
         raise NotImplementedError
 
     cdef void place(self, Py_ssize_t slot) noexcept nogil:
-        """Make the centre of the slot's node ready for `products`, and call `set_length`."""
+        """Make the centroid of the slot's node ready for `products`, and call `set_length`."""
 
     cdef void set_length(
         self, Py_ssize_t slot, double length, double unshifted_length, Py_ssize_t terms

@@ -3,7 +3,7 @@ from cellkin._kernels.sift cimport Columns
 from cellkin._kernels.vector cimport real
 
 
-cdef class Centres(Space):
+cdef class Centroids(Space):
     cdef real[::1] column_memory, own_memory
     cdef Py_ssize_t[::1] queries
     cdef Columns columns

@@ -1,16 +1,18 @@
 from collections.abc import Callable
 
-from cellkin._kernels.clusters import Combine, Space
+from cellkin._kernels.clusters import Combine
 from cellkin._kernels.pairs import Pairs
+from cellkin._kernels.points import Points
 
-class Square(Space):
+class RowPool(Points):
     def __init__(
         self,
         pairs: Pairs,
+        capacity: int,
         combine: Combine,
         by_size: bool,
         ward: bool,
-        centred: bool,
+        centered: bool,
         square: bool,
         run: Callable[..., object],
     ) -> None: ...

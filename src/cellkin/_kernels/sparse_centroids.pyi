@@ -1,8 +1,8 @@
 from collections.abc import Callable
 
-from cellkin._kernels.centres import Centres
+from cellkin._kernels.centroids import Centroids
 
-class SparseCentres(Centres):
+class SparseCentroids(Centroids):
     def __init__(
         self,
         rows: tuple,
