@@ -2,8 +2,14 @@
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
+
+cdef enum:
+    MOST_BUCKETS = 2048
+    FEW = 16  # entries, which are sorted by insertion
+    DEPTH = 4  # of buckets within buckets; then merging keeps the time at n log n
 
 cdef struct Entry:
     double value
@@ -38,12 +44,56 @@ cdef Entry* merge_sorted(Entry* entries, Entry* spare, Py_ssize_t n) noexcept no
     return entries
 
 
+cdef void bucket_sort(Entry* entries, Entry* spare, Py_ssize_t n, int depth) noexcept nogil:
+    """Sort in place, but for runs of FEW entries at most, which stay unsorted within."""
+    cdef Py_ssize_t[MOST_BUCKETS + 1] starts
+    cdef Py_ssize_t k, bucket, first = 0, n_buckets = min(n, <Py_ssize_t>MOST_BUCKETS)
+    cdef double low = INFINITY, high = -INFINITY, scale
+    if n <= FEW:
+        return
+    for k in range(n):
+        low, high = min(low, entries[k].value), max(high, entries[k].value)
+    if low == high:
+        return
+    scale = (n_buckets - 1) / (high - low)
+    if depth == 0 or not 0 < scale < INFINITY:
+        if merge_sorted(entries, spare, n) == spare:
+            memcpy(entries, spare, n * sizeof(Entry))
+        return
+    memset(starts, 0, (n_buckets + 1) * sizeof(Py_ssize_t))
+    for k in range(n):
+        starts[<Py_ssize_t>((entries[k].value - low) * scale) + 1] += 1
+    for bucket in range(n_buckets):
+        starts[bucket + 1] += starts[bucket]
+    for k in range(n):
+        bucket = <Py_ssize_t>((entries[k].value - low) * scale)
+        spare[starts[bucket]] = entries[k]
+        starts[bucket] += 1
+    memcpy(entries, spare, n * sizeof(Entry))
+    for bucket in range(n_buckets):
+        if starts[bucket] - first > FEW:
+            bucket_sort(entries + first, spare, starts[bucket] - first, depth - 1)
+        first = starts[bucket]
+
+
+cdef void sort(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k, place
+    cdef Entry entry
+    bucket_sort(entries, spare, n, DEPTH)
+    for k in range(1, n):
+        entry, place = entries[k], k
+        while place and entries[place - 1].value > entry.value:
+            entries[place] = entries[place - 1]
+            place -= 1
+        entries[place] = entry
+
+
 cdef void rank_by_sorting(
     double* row, Entry* entries, Py_ssize_t n, Py_ssize_t zeros, Entry* spare
 ) noexcept nogil:
     cdef Py_ssize_t first = 0, last, negatives = 0, k
     cdef double rank
-    entries = merge_sorted(entries, spare, n)
+    sort(entries, spare, n)
     while negatives < n and entries[negatives].value < 0:
         negatives += 1
     while first < n:
@@ -78,19 +128,27 @@ cdef void rank_row(
     """Rank a row's stored values in place. `work` has room for 4 * n_columns + 4 doubles."""
     cdef Entry* entries = <Entry*>work
     cdef Entry* spare = entries + n_columns
-    cdef Py_ssize_t k, n = 0, missing = 0
+    cdef Py_ssize_t k, n = 0, missing = 0, small = 0, zeros
     cdef double value, largest = 0, tally_size = 2 * n_columns
     for k in range(stored):
         entries[n].value, entries[n].position = row[k], k
         missing += row[k] != row[k]
         n += (row[k] < 0) | (row[k] > 0)
+    # Small whole numbers are counted. They may be followed by large ones, which are sorted.
     for k in range(n):
         value = entries[k].value
-        if not (0 < value < tally_size and value == <Py_ssize_t>value):
+        if value >= tally_size:
+            continue
+        if not (value > 0 and value == <Py_ssize_t>value):
             rank_by_sorting(row, entries, n, n_columns - missing - n, spare)
             return
         largest = max(largest, value)
-    rank_by_counting(row, entries, n, n_columns - missing - n, <double*>spare, <Py_ssize_t>largest)
+        entries[k], entries[small] = entries[small], entries[k]
+        small += 1
+    zeros = n_columns - missing - n
+    rank_by_counting(row, entries, small, zeros, <double*>spare, <Py_ssize_t>largest)
+    # Ranks start from the middle of the zeros, so each small value counts as two of those.
+    rank_by_sorting(row, entries + small, n - small, zeros + 2 * small, spare)
 
 
 def rank_rows(double[::1] values, const int64_t[::1] indptr, Py_ssize_t n_columns):
