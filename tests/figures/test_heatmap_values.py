@@ -80,7 +80,7 @@ def test_log_ratios_are_left_as_they_are_and_other_logs_are_scaled(ratios):
 
 
 def test_sparse_log_counts_are_no_ratios():
-    logs = sparse.random_array((40, 30), density=0.2, rng=0)
+    logs = sparse.random_array((40, 30), density=0.2, random_state=0)
     assert ck.heatmap(logs, log_base=2).settings["scale"]
 
 

@@ -164,7 +164,7 @@ def test_the_u_matrix_shows_mean_distances_to_neighbours():
 @pytest.mark.parametrize("name", ["kmeans", "som", "sota"])
 def test_plots_of_one_cluster_and_of_wide_rows(name):
     assert "3 rows" in svg_of(METHODS[name]([[1], [1], [1]], 1))
-    wide = sparse.random_array((30, 3000), density=0.05, rng=0)
+    wide = sparse.random_array((30, 3000), density=0.05, random_state=0)
     assert "columns that differ most" in svg_of(METHODS[name](wide, 2))
 
 

@@ -30,7 +30,7 @@ def test_recovers_a_planted_tree():
     result = ck.sota(X, 8)
     assert_allclose(result.linkage[:, 2], [10] * 4 + [30] * 2 + [90], rtol=0.05)
     for level, count in enumerate([8, 4, 2]):
-        cut = hierarchy.fcluster(result.linkage, count, "maxclust")
+        cut = hierarchy.cut_tree(result.linkage, count)[:, 0]
         assert adjusted_rand_score(truth >> level, cut[result.labels]) == 1
 
 

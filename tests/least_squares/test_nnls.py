@@ -39,6 +39,8 @@ def assert_optimal(A, B, x, norms):
 @pytest.mark.parametrize("shape", [(1, 1), (7, 1), (300, 20), (131, 7), (30, 30), (12, 40)])
 @pytest.mark.parametrize("problems", [1, 3, 77])
 def test_agrees_with_scipy(shape, problems):
+    if shape[0] < shape[1]:
+        pytest.importorskip("scipy", "1.15")  # Earlier ones may not converge on a wide matrix.
     A, B = problem(*shape, problems)
     for ours, theirs in zip(ck.nnls(A, B), scipy_nnls(A, B), strict=True):
         assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
@@ -163,7 +165,7 @@ def test_loads_numpy_alone():
 def test_one_plain_problem_gets_the_bits_of_the_general_route(shape, form):
     A, B = (form(10 * part) for part in problem(*shape, 1))
     x, rnorm = ck.nnls(A, B[:, 0])
-    assert_optimal(np.float64(A), np.float64(B), x[:, None], rnorm)
+    assert_optimal(A.astype(float), B.astype(float), x[:, None], rnorm)
     general, norms = ck.nnls(A, B, n_jobs=2)
     assert_array_equal(x, general[:, 0])
     assert rnorm == norms[0]

@@ -78,6 +78,11 @@ def lazy_chunks(adata, folder, rows=150):
         return with_values(adata, read_elem_lazy(file["X"], chunks=(rows, -1)))
 
 
+def lazy_zarr(adata, folder):
+    pytest.importorskip("zarr", "3")  # With zarr 2, anndata 0.12.0 cannot read labels lazily.
+    return read_lazy(zarr_store(adata, folder))
+
+
 def tiled(adata, form):
     chunks = (100, 0, 7, adata.n_obs - 107), 400
     return with_values(adata, da.from_array(adata.X.toarray(), chunks).map_blocks(form))
@@ -91,7 +96,7 @@ STREAMS = {
     "zarr": lambda adata, folder: ck.read(zarr_store(adata, folder), backed=True),
     "dense_zarr": lambda adata, folder: ck.read(zarr_store(dense(adata), folder), backed=True),
     "lazy_chunks": lazy_chunks,
-    "lazy_zarr": lambda adata, folder: read_lazy(zarr_store(adata, folder)),
+    "lazy_zarr": lazy_zarr,
     "dense_tiles": lambda adata, folder: tiled(adata, np.asarray),
     "csc_tiles": lambda adata, folder: tiled(adata, sparse.csc_matrix),
 }

@@ -200,7 +200,7 @@ def test_threads_change_nothing_when_memory_is_short():
 
 
 def test_sparse_rows_under_scipys_metrics_are_not_charged_as_dense():
-    X = sparse.random_array((2000, 300), density=0.02, format="csr", rng=0)
+    X = sparse.random_array((2000, 300), density=0.02, format="csr", random_state=0)
     Z = ck.linkage(X, "single", "chebyshev", max_memory=5e6)
     assert_allclose(Z[:, 2], hierarchy.linkage(X.toarray(), "single", "chebyshev")[:, 2])
 
