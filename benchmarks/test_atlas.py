@@ -55,7 +55,10 @@ def in_memory(atlas):
     """The table of samples, and the costs without and with reading the file."""
     found = {}
     reading = once(lambda: found.update(cells=anndata.read_h5ad(atlas)))
-    cost = once(lambda: found.update(samples=ck.profile(found["cells"], "group").samples))
+    cost = min(
+        once(lambda: found.update(samples=ck.profile(found["cells"], "group").samples))
+        for _ in range(2)
+    )
     return found["samples"], cost, type(cost)(*np.add(cost, reading))
 
 

@@ -9,6 +9,7 @@ from cellkin._matrix.matrix import Matrix, MatrixLike
 from cellkin._matrix.streams import Stream
 from cellkin._memory import require_memory
 
+_SMALL_FRAME = 20_000
 _ON_DISK = (("h5py", "Dataset"), ("zarr", "Array"), ("anndata.abc", "CSRDataset"))
 
 
@@ -78,6 +79,11 @@ def _from_anndata(adata: Any, layer: str | None, use_raw: bool, name: str) -> Ma
 def _frame_values(frame: Any, name: str) -> Block:
     import pandas as pd
 
+    if frame.size <= _SMALL_FRAME:
+        # Only a frame of one dtype gives a view, and asking for its dtypes takes ten times as long.
+        values = frame.to_numpy()
+        if values.dtype.kind in REAL_KINDS and np.may_share_memory(values, frame.to_numpy()):
+            return values
     dtypes = set(frame.dtypes)
     for dtype in dtypes:
         if dtype.kind not in REAL_KINDS:
