@@ -41,7 +41,7 @@ def race(request):
 
     def run(job, ours, peers, target=2, memory_limit=None):
         costs = {name: measure(peer) for name, peer in peers.items()}
-        time.sleep(0.15)  # BLAS threads spin for a while after a peer's last call.
+        time.sleep(0.1)  # BLAS threads spin for a while after a peer's last call.
         # pytest-benchmark keeps one result for a test.
         own = measure(ours) if raced else measure(ours, fastest_of)
         raced.append(job)

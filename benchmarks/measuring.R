@@ -19,7 +19,7 @@ cost <- function(expression) {
   peak <- resident_bytes("VmHWM") - before
   if (seconds < 3) repeat {
     seconds <- c(seconds, timed())
-    if (sum(seconds) > 0.4) break
+    if (sum(seconds) > 0.2) break
   }
   cat("cost", min(seconds), peak, "\n")
 }

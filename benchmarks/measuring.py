@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 # Calls are repeated for about this long, and the fastest counts.
-REPEAT_SECONDS = 0.3
+REPEAT_SECONDS = 0.2
 # A call that takes longer is timed once.
 SLOW_SECONDS = 3.0
 # A child's peak starts at its parent's, so commands are started from a process that holds nothing.

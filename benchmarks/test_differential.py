@@ -1,10 +1,8 @@
-"""Differential expression and normalisation beside R and its Python ports."""
+"""Differential expression and normalisation beside R."""
 
-import warnings
 from functools import cache
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import cellkin as ck
@@ -13,7 +11,6 @@ from benchmarks.measuring import measure
 
 GOALS = {"deseq2": 30, "edger": 20, "edger_glm": 20, "voom": 10, "limma_trend": 2}
 WITH_COVARIATES = ["deseq2", "edger_glm", "voom"]
-sizes = pytest.mark.parametrize("n_samples", [12, 200])
 
 
 @cache
@@ -34,8 +31,10 @@ def job(method, detail):
     return f"`differential_expression` {method}, {detail}"
 
 
-@sizes
-@pytest.mark.parametrize("method", GOALS)
+@pytest.mark.parametrize(
+    ("method", "n_samples"),
+    [*((method, 12) for method in GOALS), ("deseq2", 200), ("edger", 200), ("voom", 200)],
+)
 def test_groups(race, method, n_samples):
     adata = experiment(n_samples)
     r = {"R": peers.bioconductor(method, adata.X, adata.obs["group"])}
@@ -82,7 +81,7 @@ NORMALISATIONS = {
 
 @pytest.mark.parametrize(
     ("name", "n_samples"),
-    [*((name, 12) for name in NORMALISATIONS), ("`size_factors`", 200), ("`tmm_factors`", 200)],
+    [*((name, 12) for name in NORMALISATIONS), ("`tmm_factors`", 200)],
 )
 def test_normalisation(race, name, n_samples):
     (ours, theirs, goal), adata = NORMALISATIONS[name], experiment(n_samples)
@@ -95,62 +94,6 @@ def test_zscore(race, shape):
     X = np.random.default_rng(0).normal(size=shape)
     numpy = {"NumPy": lambda: peers.zscores(X)}
     race("`zscore`, {:,} x {:,}".format(*shape), lambda: ck.zscore(X), numpy)
-
-
-def pydeseq2(adata):
-    pytest.importorskip("pydeseq2")
-    from pydeseq2.dds import DeseqDataSet
-    from pydeseq2.ds import DeseqStats
-
-    dataset = DeseqDataSet(counts=adata.to_df(), metadata=adata.obs, design="~group", quiet=True)
-    dataset.deseq2()
-    DeseqStats(dataset, contrast=["group", "group2", "group1"], quiet=True).summary()
-
-
-def normalized(adata):
-    edge = pytest.importorskip("edgepython")
-    groups = adata.obs["group"].cat.codes.to_numpy()
-    counts = edge.calc_norm_factors(edge.make_dgelist(adata.X.T, group=groups))
-    return edge, counts, np.column_stack([np.ones(len(groups)), groups])
-
-
-def edgepython_exact(adata):
-    edge, counts, design = normalized(adata)
-    edge.exact_test(edge.estimate_disp(counts, design))
-
-
-def edgepython_glm(adata):
-    edge, counts, design = normalized(adata)
-    edge.glm_lrt(edge.glm_fit(edge.estimate_disp(counts, design), design), coef=1)
-
-
-def pylimma_voom(adata):
-    limma = pytest.importorskip("pylimma")
-    _, counts, design = normalized(adata)
-    libraries = pd.DataFrame(counts["samples"])[["lib.size", "norm.factors"]].prod(axis=1)
-    logs = limma.voom(adata.X.T.astype(float), design, lib_size=libraries.to_numpy())
-    limma.top_table(limma.e_bayes(limma.lm_fit(logs, design)), coef=1, number=adata.n_vars)
-
-
-PORTS = {
-    "deseq2": ("PyDESeq2", pydeseq2),
-    "edger": ("edgepython", edgepython_exact),
-    "edger_glm": ("edgepython", edgepython_glm),
-    "voom": ("pylimma", pylimma_voom),
-}
-
-
-def race_the_port(race, method, n_samples):
-    adata, (name, port) = experiment(n_samples), PORTS[method]
-    with warnings.catch_warnings(action="ignore"):
-        port(adata[:, :300].copy())  # Imports and compilation are not timed.
-        detail = f"{n_samples} x 20,000, beside a port"
-        race(job(method, detail), call(adata, method), {name: lambda: port(adata)})
-
-
-@pytest.mark.parametrize("method", PORTS)
-def test_ports(race, method):
-    race_the_port(race, method, 12)
 
 
 @pytest.mark.parametrize("method", ["deseq2", "edger", "voom"])

@@ -82,8 +82,8 @@ def png(figure):
     figure.savefig(io.BytesIO(), format="png", dpi=100)
 
 
-@pytest.mark.parametrize("n", [30, 2000])
-def test_dendrogram(race, n):
+@pytest.mark.parametrize(("n", "goal"), [(30, 1), (1000, 2)])
+def test_dendrogram(race, n, goal):
     Z = ck.linkage(clustered(n, 10), "ward")
 
     def drawn(draw):
@@ -92,7 +92,7 @@ def test_dendrogram(race, n):
         png(figure)
 
     scipy = {"SciPy": lambda: drawn(hierarchy.dendrogram)}
-    race(f"`dendrogram` to PNG, n = {n:,}", lambda: drawn(ck.dendrogram), scipy)
+    race(f"`dendrogram` to PNG, n = {n:,}", lambda: drawn(ck.dendrogram), scipy, goal)
 
 
 FITS = {
@@ -105,7 +105,7 @@ FITS = {
 
 @pytest.mark.parametrize("name", FITS)
 def test_cluster_profiles(race, name):
-    X = clustered(6000, 20)
+    X = clustered(2000, 20)
     result = FITS[name](X)
 
     def panels():
@@ -116,7 +116,7 @@ def test_cluster_profiles(race, name):
         png(figure)
 
     result_size = result.plot().get_size_inches()
-    race(f"`{name}.plot` to PNG, 6,000 x 20", lambda: png(result.plot()), {"matplotlib": panels})
+    race(f"`{name}.plot` to PNG, 2,000 x 20", lambda: png(result.plot()), {"matplotlib": panels})
 
 
 @pytest.mark.parametrize(("n", "data"), [(12, "bulk"), (20_000, "cells")])

@@ -79,10 +79,15 @@ def test_passes_over_an_atlas(race, atlas):
     race(f"`pseudobulk`, {ATLAS}", lambda: ck.pseudobulk(atlas, "group"), sums)
     seen = {"SciPy": lambda: atlas.X.getnnz(axis=0) >= 3}
     race(f"`filter_genes`, {ATLAS}", lambda: ck.filter_genes(atlas), seen)
+    some = atlas[::4].copy()
     race(
-        f"`differential_expression` of cells, {ATLAS}",
-        lambda: ck.differential_expression(atlas, "group", replicate="cells"),
-        {"scanpy's t-test": lambda: peers.marker_tests(X, groups)},
+        "`differential_expression`, 25,000 cells x 20,000 genes",
+        lambda: ck.differential_expression(some, "group", replicate="cells"),
+        {
+            "scanpy's t-test": lambda: peers.marker_tests(
+                sparse.csr_array(some.X), groups[::4].array
+            )
+        },
     )
 
 

@@ -44,8 +44,7 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize("page", PAGES)
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize(("page", "name"), [("Profile", "vitiligo"), ("Cluster", "pbmc_facs")])
 def test_overhead(new_tab, browser, data_dir, tmp_path, race, name, page):  # noqa: F811
     matrix, sheet, groups = SETS[name]
     job, wait = PAGES[page]

@@ -173,7 +173,7 @@ cdef class Filter:
             else:
                 for j in range(width):
                     lines[r * width + j] = <real>(((<const double*>row)[j] - origin[j]) * scale)
-        for r in range(bits):
+        for _ in range(bits):
             for j in range(LANES * width):
                 other[2 * j], other[2 * j + 1] = lines[j], lines[LANES * width + j]
             lines, other = other, lines
