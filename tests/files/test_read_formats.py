@@ -164,7 +164,7 @@ def test_10x_keeps_the_genes_only(tmp_path):
             file[f"matrix/features/{name}"] = column
     for path in (tmp_path, tmp_path / "cells.h5"):
         adata = ck.read(path)
-        assert adata.to_df().equals(
+        assert pd.DataFrame(adata.X.toarray(), adata.obs_names, adata.var_names).equals(
             pd.DataFrame(CELLS[:, :3], ["AC-1", "GT-1"], ["A", "NA", "A-1"], "int32")
         )
         assert adata.uns["cellkin"]["data"] == "cells"

@@ -40,11 +40,11 @@ def test_cells_are_as_sparse_as_real_ones():
 def test_the_seed_alone_decides(data, monkeypatch):
     monkeypatch.setattr("cellkin.simulation._BLOCK_VALUES", 4000)
     first, same, other = (
-        ck.simulate(60, 300, data=data, n_batches=2, rng=rng, n_jobs=n_jobs).to_df()
+        np.asarray(ck.simulate(60, 300, data=data, n_batches=2, rng=rng, n_jobs=n_jobs).to_df())
         for rng, n_jobs in [(1, 1), (np.random.default_rng(1), 3), (2, 1)]
     )
-    assert first.equals(same)
-    assert not first.equals(other)
+    assert np.array_equal(first, same)
+    assert not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize(

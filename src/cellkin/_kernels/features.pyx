@@ -117,11 +117,11 @@ cdef class Reader:
         self.sparse = not isinstance(block, np.ndarray)
         data = block.data if self.sparse else block
         dtype = data.dtype if data.dtype in _STORAGE else np.dtype(np.float64)
-        data = np.require(data, dtype, "CA" if self.sparse else "A")
+        data = np.require(data, dtype, ["C", "A"] if self.sparse else ["A"])
         self.storage, self.item_size = _STORAGE[dtype], dtype.itemsize
         indices = None
         if self.sparse:
-            indices = np.require(block.indices, None, "CA")
+            indices = np.require(block.indices, None, ["C", "A"])
             self.indices, self.wide_indices = <const char*>address(indices), indices.itemsize == 8
             self.starts = block.indptr.astype(np.int64)
         else:

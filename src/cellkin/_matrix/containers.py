@@ -62,12 +62,13 @@ def _from_anndata(adata: Any, layer: str | None, use_raw: bool, name: str) -> Ma
         raise ValueError("Give layer or use_raw, not both.")
     if use_raw and adata.raw is None:
         raise ValueError(f"use_raw=True, but {name} has no .raw.")
-    if layer is not None and layer not in adata.layers:
-        raise ValueError(f"{name} has no layer {layer!r}; its layers are {list(adata.layers)}.")
+    layers = [key for key in adata.layers if key is not None]  # None is a name for .X.
+    if layer is not None and layer not in layers:
+        raise ValueError(f"{name} has no layer {layer!r}; its layers are {layers}.")
     source = adata.raw if use_raw else adata
     values = source.X if layer is None else adata.layers[layer]
     if values is None:
-        raise ValueError(f"{name}.X is empty. Choose one of {list(adata.layers)} with layer=.")
+        raise ValueError(f"{name}.X is empty. Choose one of {layers} with layer=.")
     # The lazy reader leaves the tables on disk too.
     obs, var = (
         table if is_instance(table, "pandas", "DataFrame") else table.to_memory()

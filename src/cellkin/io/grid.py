@@ -21,6 +21,8 @@ from cellkin.io.sources import ZIP, listed, open_bytes, starts_with
 from cellkin.io.tables import unprotect
 
 _HEAD_ROWS = 60
+# Before 3.1, pandas' default conversion is exact only up to 15 digits.
+_ROUNDS_LONG_NUMBERS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 # The size of a piece. pandas takes the GIL for each of its columns, so these must be long.
 _FEWEST_CHARACTERS, _PIECE_ROWS, _MOST_VALUES = 1 << 19, 2500, 1 << 24
 
@@ -102,9 +104,7 @@ class Grid:
         The `text` columns, by default all, come as cleaned strings; the rest as pandas infers.
         """
         text = range(width) if text is None else text
-        # pandas' quick conversion is exact up to 15 digits.
         cells = [cell for row in self.head for cell in row.cells]
-        has_long_numbers = any(is_number(cell) for cell in cells if len(cell) > 16)
         parse = partial(
             pd.read_csv,
             sep=r"\s+" if self.delimiter == " " else self.delimiter,
@@ -114,9 +114,10 @@ class Grid:
             keep_default_na=False,
             na_values=MISSING,
             converters=dict.fromkeys(text, str),
-            float_precision="round_trip" if has_long_numbers else "high",
             low_memory=False,
         )
+        if _ROUNDS_LONG_NUMBERS and any(is_number(cell) for cell in cells if len(cell) > 16):
+            parse = partial(parse, float_precision="round_trip")
         line_length = len(",".join(cells)) // len(self.head)
         with self._open(start) as file:
             size = max(_FEWEST_CHARACTERS, min(_PIECE_ROWS, _MOST_VALUES // width) * line_length)

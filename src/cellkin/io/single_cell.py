@@ -113,7 +113,8 @@ def read_mtx(path: Path, genome: str | None) -> AnnData:
     )
     if "name" not in var:
         var["name"] = var["gene_ids"]
-    with open_bytes(path) as file:
+    with open_bytes(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The default value for `spmatrix`")  # Either will do.
         counts = mmread(file)
     if counts.shape == (len(var), len(barcodes)):
         counts = counts.T
