@@ -74,14 +74,18 @@ def as_expression(
     layer: str | None = None,
     use_raw: bool = False,
     allow_nonfinite: bool = False,
+    rows: RowSummary | None = None,
 ) -> Expression:
-    """Examine `X` in one pass. Logs may be NaN; other non-finite values only if allowed."""
+    """Examine `X` in one pass, unless that gave `rows` already.
+
+    Logs may be NaN; other values may be non-finite only if allowed.
+    """
     if isinstance(X, Expression):
         return X
     check_choice("data", data, ("auto", "bulk", "cells"))
     matrix = as_matrix(X, layer=layer, use_raw=use_raw)
     base = None if log_base is None else _checked_base(log_base)
-    rows = summarize_rows(matrix)
+    rows = summarize_rows(matrix) if rows is None else rows
     if base is None:
         base = _implied_base(matrix, rows)
         if base is None:

@@ -109,14 +109,32 @@ class Features:
             return replace(self, columns=None).group_moments(codes, n_groups).take(self.columns, 2)
         features, codes = self, np.ascontiguousarray(codes, np.intp)
         used = max(float(np.mean(codes >= 0)), 1e-9)
-        values = min(_VALUES_PER_SUM * n_groups * self.width / used, _MOST_VALUES_PER_BLOCK)
-        blocks = 1 if self.prepare else max(round(values / BLOCK_VALUES), 1)
         if self.matrix.is_streamed and 1e-9 < used < 0.5:  # The other rows need not be read.
             rows = np.flatnonzero(codes >= 0)
             scale, codes = None if self.scale is None else self.scale[rows], codes[rows]
             features = replace(self, matrix=self.matrix.part(rows), scale=scale)
-        options = {"label": "Group sums", "least_rows": blocks * self.matrix.block_rows}
+        options = self._for_sums(n_groups / used)
         found = features.fold(_moments_by_group, codes, combine=_add_by_group, **options)
+        return self._as_moments(found, n_groups)
+
+    def moments_and_summaries(
+        self, codes: np.ndarray, n_groups: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`group_moments`, and from the same pass the fields of `RowSummary` for each row."""
+        found, summaries = self.fold(
+            lambda reader, codes: (_moments_by_group(reader, codes), [reader.summaries()]),
+            codes,
+            combine=lambda a, b: (_add_by_group(a[0], b[0]), a[1] + b[1]),
+            **self._for_sums(n_groups),
+        )
+        return self._as_moments(found, n_groups), np.concatenate(summaries)
+
+    def _for_sums(self, n_sums: float) -> dict[str, Any]:
+        values = min(_VALUES_PER_SUM * n_sums * self.width, _MOST_VALUES_PER_BLOCK)
+        blocks = 1 if self.prepare else max(round(values / BLOCK_VALUES), 1)
+        return {"label": "Group sums", "least_rows": blocks * self.matrix.block_rows}
+
+    def _as_moments(self, found: dict[int, np.ndarray], n_groups: int) -> np.ndarray:
         moments = np.zeros((2, n_groups, self.width))
         for group, sums in found.items():
             moments[:, group] = sums.T

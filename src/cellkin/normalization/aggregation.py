@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellkin._matrix import Matrix, MatrixLike
-from cellkin._matrix.expression import as_counts, streamed_expression
+from cellkin._matrix import Matrix, MatrixLike, as_matrix
+from cellkin._matrix.expression import RowSummary, as_counts
+from cellkin._matrix.features import Features
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
 
@@ -41,9 +42,8 @@ def pseudobulk(
 
     from cellkin._matrix.labels import as_labels, row_table
 
-    given = streamed_expression(X, layer=layer, use_raw=use_raw)
-    with scheduling(n_jobs, progress), given as counts:
-        matrix = as_counts(counts, "pseudobulk").matrix
+    with scheduling(n_jobs, progress):
+        matrix = as_matrix(X, layer=layer, use_raw=use_raw, stream=True)
         keys = row_table(matrix, by, "by")
         if not len(keys.columns):
             raise ValueError("by must name at least one column to add the cells up by.")
@@ -51,7 +51,9 @@ def pseudobulk(
         codes, first = combinations([one.codes for one in labels])
         if not len(first):
             raise ValueError("No cell has a value in every column of by.")
-        sums = summed_rows(matrix, codes, len(first))
+        _require_room(matrix, len(first))
+        (sums, _), summaries = Features(matrix).moments_and_summaries(codes, len(first))
+        counts = as_counts(matrix, "pseudobulk", rows=RowSummary(*summaries.T))
 
     obs = pd.DataFrame({one.name: one.categorical()[first] for one in labels})
     names = pd.Index(["_".join(map(str, key)) for key in obs.itertuples(index=False)])
@@ -61,7 +63,7 @@ def pseudobulk(
             obs[name] = column.array[first]
     obs.index = anndata.utils.make_index_unique(names)
     var = pd.DataFrame(index=_gene_names(matrix)) if matrix.var is None else matrix.var.copy()
-    values = sums if counts.rows.fractional.any() else sums.astype(np.int64)
+    values = sums.copy() if counts.rows.fractional.any() else sums.astype(np.int64)
     return anndata.AnnData(values, obs, var, uns={"cellkin": {"data": "bulk"}})
 
 
@@ -82,11 +84,13 @@ def is_constant_within(column: pd.Series, codes: NDArray[np.intp], first: NDArra
 
 
 def summed_rows(matrix: Matrix, codes: NDArray[np.intp], n_sums: int) -> NDArray[np.float64]:
-    from cellkin._matrix.sums import group_sums
+    _require_room(matrix, n_sums)
+    return Features(matrix).group_moments(codes, n_sums)[0]
 
+
+def _require_room(matrix: Matrix, n_sums: int) -> None:
     job = f"Adding the cells up into {n_sums:,} samples"
-    require_memory(16 * n_sums * matrix.shape[1], job, "Use a column with fewer distinct values.")
-    return group_sums(matrix, codes, n_sums)[0]
+    require_memory(32 * n_sums * matrix.shape[1], job, "Use a column with fewer distinct values.")
 
 
 def _gene_names(matrix: Matrix) -> pd.Index:
