@@ -5,7 +5,7 @@ Rows are samples or cells and columns are genes, in every function.
 
 import importlib
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import cellkin` stays cheap. __init__.pyi shows
 # the same names to type checkers.
@@ -15,7 +15,8 @@ _PUBLIC = {
         "fuzzy_cmeans", "kmeans", "score_k", "som", "sota",
     ),
     "api.heatmaps": ("Heatmap", "dendrogram", "heatmap"),
-    "api.profiles": ("Profile", "profile"),
+    "api.profile_results": ("Profile",),
+    "api.profiles": ("profile",),
     "api.reference": ("Reference",),
     "cluster.hierarchy": ("linkage",),
     "cluster.leaf_ordering": ("optimal_leaf_ordering",),

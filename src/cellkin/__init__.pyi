@@ -10,7 +10,7 @@ from cellkin.api.flat import sota as sota
 from cellkin.api.heatmaps import Heatmap as Heatmap
 from cellkin.api.heatmaps import dendrogram as dendrogram
 from cellkin.api.heatmaps import heatmap as heatmap
-from cellkin.api.profiles import Profile as Profile
+from cellkin.api.profile_results import Profile as Profile
 from cellkin.api.profiles import profile as profile
 from cellkin.api.reference import Reference as Reference
 from cellkin.cluster.hierarchy import linkage as linkage

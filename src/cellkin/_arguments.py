@@ -1,6 +1,7 @@
-"""Checks of options that many public functions share."""
+"""Checks of options that many public functions share, and how their messages list names."""
 
 from collections.abc import Collection
+from itertools import islice
 from numbers import Integral
 
 
@@ -17,3 +18,9 @@ def check_integer(name: str, value: object, lowest: int = 1, highest: int | None
         allowed = f"at least {lowest}" if highest is None else f"between {lowest} and {highest}"
         raise ValueError(f"{name} must be {allowed}; got {number}.")
     return number
+
+
+def listed(names: Collection[object], limit: int = 8) -> str:
+    """Names as a message shows them."""
+    shown = ", ".join(repr(str(name)) for name in islice(names, limit))
+    return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cellkin._arguments import listed
 from cellkin._matrix.matrix import Matrix
 
 ColumnLike: TypeAlias = Any  # a sequence, a Series, or the name of an obs column
@@ -39,7 +40,7 @@ class Labels:
         for candidates, wanted in ((self.levels, level), (self.levels.map(str), str(level))):
             if wanted in list(candidates):
                 return list(candidates).index(wanted)
-        raise ValueError(f"{self.name} has no level {level!r}; it has {_listed(self.levels)}.")
+        raise ValueError(f"{self.name} has no level {level!r}; it has {listed(self.levels, 12)}.")
 
 
 def as_labels(matrix: Matrix, column: ColumnLike, name: str = "groups") -> Labels:
@@ -90,7 +91,7 @@ def row_table(matrix: Matrix, columns: ColumnsLike, name: str) -> pd.DataFrame:
         named = [row_column(matrix, columns, name)]
     table = {str(column.name): column for column in named}
     if len(table) < len(named):
-        raise ValueError(f"{name} holds a column twice: {_listed([one.name for one in named])}.")
+        raise ValueError(f"{name} holds a column twice: {listed([one.name for one in named])}.")
     return pd.DataFrame(table, index=pd.RangeIndex(matrix.shape[0]))
 
 
@@ -112,7 +113,7 @@ def _obs_column(matrix: Matrix, key: str, name: str) -> pd.Series:
     if key not in matrix.obs:
         raise ValueError(
             f"There is no sample column {key!r} for {name}; "
-            f"the columns are: {_listed(matrix.obs.columns, 30) or 'none'}."
+            f"the columns are: {listed(matrix.obs.columns, 30) or 'none'}."
         )
     return matrix.obs[key]
 
@@ -137,8 +138,3 @@ def _aligned(matrix: Matrix, series: pd.Series, name: str) -> pd.Series:
             f"(first: {matrix.row_label(missing[0])}). {way_out}"
         )
     return series.iloc[positions]
-
-
-def _listed(values: Any, limit: int = 12) -> str:
-    shown = ", ".join(repr(str(value)) for value in values[:limit])
-    return f"{shown}, ..." if len(values) > limit else shown

@@ -123,8 +123,8 @@ def job(
     `occasional` are the files that only some runs of the command write. If it `streams`, a large
     matrix stays on disk.
     """
+    from cellkin._arguments import listed
     from cellkin.io.reading import files_meant
-    from cellkin.io.sources import listed
 
     options = {name: value for name, value in given.items() if value not in (None, ())}
     counts = options.pop("counts")

@@ -15,9 +15,10 @@ from typing import IO, NamedTuple
 
 import pandas as pd
 
+from cellkin._arguments import listed
 from cellkin._parallel import map_blocks
 from cellkin.io.numbers import MISSING, is_number
-from cellkin.io.sources import ZIP, listed, open_bytes, starts_with
+from cellkin.io.sources import ZIP, open_bytes, starts_with
 from cellkin.io.tables import unprotect
 
 _HEAD_ROWS = 60

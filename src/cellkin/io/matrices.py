@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cellkin._arguments import listed
 from cellkin.io.formats import find_layout
 from cellkin.io.grid import Grid, clean
 from cellkin.io.layouts import ESTIMATORS, ROW_NUMBER_HEADING, Layout, column_kind, plain_heading
 from cellkin.io.names import ALIGNMENT_FILE, assemble, names_from_paths
 from cellkin.io.numbers import is_number, may_be_thousands, narrowed, parse_numbers
 from cellkin.io.sheets import typed_columns
-from cellkin.io.sources import listed
 
 # The plain headings of numbers that describe a gene.
 _ANNOTATION = re.compile(

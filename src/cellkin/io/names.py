@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellkin.io.sources import listed
+from cellkin._arguments import listed
 
 # What pipelines add to a sample's name, in any combination, to name its files.
 _FILE_ENDING = re.compile(

@@ -12,14 +12,14 @@ from anndata import AnnData
 from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
-from cellkin._arguments import check_choice
+from cellkin._arguments import check_choice, listed
 from cellkin._parallel import Progress, scheduling, stage
 from cellkin.io.layouts import ESTIMATORS
 from cellkin.io.matrices import read_table
 from cellkin.io.names import assemble, names_from_paths, repeated, with_gene_names
 from cellkin.io.sheets import frame_as_sheet, match_sheet, possible_names, read_sheet
 from cellkin.io.single_cell import MTX_FILE, read_hdf5, read_mtx, read_zarr
-from cellkin.io.sources import HDF5, listed, reading, starts_with
+from cellkin.io.sources import HDF5, reading, starts_with
 from cellkin.io.stores import can_stay_on_disk, is_zarr
 from cellkin.io.transcripts import sum_to_genes
 

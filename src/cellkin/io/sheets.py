@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cellkin._arguments import listed
 from cellkin._matrix.quantities import names_labels
 from cellkin.io.grid import Grid, Row, clean, commonest
 from cellkin.io.layouts import ROW_NUMBER_HEADING
 from cellkin.io.names import names_from_paths, repeated
 from cellkin.io.numbers import MISSING, is_number, parse_numbers
-from cellkin.io.sources import listed, reading
+from cellkin.io.sources import reading
 
 _NAME_HEADING = re.compile(
     r"(sample|cell|barcode|run|file|library|name|id)[ _.]?(id|name)?s?", re.I

@@ -14,9 +14,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from cellkin._arguments import listed
 from cellkin.io.names import assemble, with_unique_genes
 from cellkin.io.numbers import narrowed
-from cellkin.io.sources import is_gzipped, listed, open_bytes, reading
+from cellkin.io.sources import is_gzipped, open_bytes, reading
 from cellkin.io.stores import can_stay_on_disk, is_large, read_backed
 
 MTX_FILE = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.gz)?", re.IGNORECASE)

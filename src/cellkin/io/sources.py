@@ -4,9 +4,8 @@ import csv
 import gzip
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -43,9 +42,3 @@ def reading(path: Path) -> Iterator[None]:
         raise ValueError(f"{path.name} is damaged or cut short: {error}.") from None
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
-
-
-def listed(names: Collection[object], limit: int = 8) -> str:
-    """Names as a message shows them."""
-    shown = ", ".join(repr(str(name)) for name in islice(names, limit))
-    return shown + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

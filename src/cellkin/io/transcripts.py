@@ -11,10 +11,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from cellkin._arguments import listed
 from cellkin.io.grid import Grid, commonest
 from cellkin.io.layouts import GENE_HEADING, plain_heading
 from cellkin.io.names import repeated
-from cellkin.io.sources import listed, reading
+from cellkin.io.sources import reading
 
 # GENCODE's names go on after a bar, and a table often comes from another version of a transcript.
 _IGNORED_ENDINGS = (r"\|.*", r"(\.\d+)?(\|.*)?$")
