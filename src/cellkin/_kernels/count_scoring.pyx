@@ -58,11 +58,20 @@ cdef vec weigh(Scoring* f) noexcept nogil:
     return likelihood
 
 
-def fit_floored(
-    design, const double[:, ::1] counts, const double[::1] sizes, const double[::1] dispersions,
-    double floor,
-):
+def fit_floored(design, counts, sizes, dispersions, floor):
     """DESeq2's rates, which the floor keeps finite. NaN for a gene that does not settle."""
+    return fit(design, counts, sizes, dispersions, floor, False)
+
+
+def fit_damped(design, counts, sizes, dispersions):
+    """edgeR's rates, for positive counts."""
+    return fit(design, counts, sizes, dispersions, 1e-200, True)
+
+
+cdef fit(
+    design, const double[:, ::1] counts, const double[::1] sizes, const double[::1] dispersions,
+    double floor, bint damped,
+):
     cdef Scoring f
     cdef Py_ssize_t vector
     _workspace = open_scoring(&f, design, sizes, counts.shape[1])
@@ -73,8 +82,12 @@ def fit_floored(
         for vector in range(vector_count(f.genes.total)):
             load_counts(&f.genes, &counts[0, 0], vector)
             f.dispersion = load(&f.genes, &dispersions[0], 0)
-            start_at_mean_logs(&f)
-            take_full_steps(&f)
+            if damped:
+                start_at_one_rate(&f)
+                take_gaining_steps(&f)
+            else:
+                start_at_mean_logs(&f)
+                take_full_steps(&f)
             store_rates(&f.genes, &rates[0, 0])
     return result
 
@@ -127,26 +140,6 @@ cdef void take_full_steps(Scoring* f) noexcept nogil:
         before = after
     for p in range(s.n_patterns):
         f.genes.rate[p] = vselect(moving | lost, zero / zero, f.genes.rate[p])
-
-
-def fit_damped(
-    design, const double[:, ::1] counts, const double[::1] sizes, const double[::1] dispersions
-):
-    """edgeR's rates, for positive counts."""
-    cdef Scoring f
-    cdef Py_ssize_t vector
-    _workspace = open_scoring(&f, design, sizes, counts.shape[1])
-    result = np.empty((len(design.level), counts.shape[1]))
-    cdef double[:, ::1] rates = result
-    f.floor = vsplat(1e-200)
-    with nogil:
-        for vector in range(vector_count(f.genes.total)):
-            load_counts(&f.genes, &counts[0, 0], vector)
-            f.dispersion = load(&f.genes, &dispersions[0], 0)
-            start_at_one_rate(&f)
-            take_gaining_steps(&f)
-            store_rates(&f.genes, &rates[0, 0])
-    return result
 
 
 cdef void start_at_one_rate(Scoring* f) noexcept nogil:
