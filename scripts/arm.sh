@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Cross-compile the kernels for aarch64 and test them under qemu. Arguments replace the tests.
+# Cross-compile the kernels for aarch64 and test them under qemu. Arguments go to pytest.
 # Needs Debian's qemu-user and gcc-aarch64-linux-gnu; installs nothing outside build/.
 . "$(dirname "$0")/common.sh"
 system=$checks/arm-system
@@ -30,4 +30,9 @@ enter_copy arm
 python setup.py --quiet --version >/dev/null # Runs Cython, which is slow under emulation.
 PYTHONPATH+=:$system/packages
 CC=${ccache:-}aarch64-linux-gnu-gcc CPPFLAGS="-idirafter $system/usr/include" build_kernels "$emulated"
-"$emulated" -m pytest "${@:-tests/properties}"
+
+# Emulation is slow, so these are the quick comparisons of each kind of kernel with its oracle.
+chosen="stored_experiments or agree or equals or test_as_in_r or match or both_precisions or shared_columns
+    or ordinary_matrix or composite_measures or (every_route and ties) or manhattan_search or tree_tools"
+"$emulated" -m cellkin.cli info
+"$emulated" -m pytest -m kernels -k "$(xargs <<<"$chosen")" --ignore tests/streaming "$@"

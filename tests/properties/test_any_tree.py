@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 import cellkin as ck
 from tests.distance.oracle import true_cdist
 from tests.properties.matrices import DTYPES, generators, held, laid_out, lengths, numbers, spoilt
-from tests.trees.replay import CENTRED, replay
+from tests.trees.replay import CENTERED, replay
 from tests.trees.test_linkage import JOBS, METHODS, trees_by_every_route
 
 pytestmark = pytest.mark.kernels
@@ -51,7 +51,7 @@ def test_every_route_merges_closest_pairs_of_any_matrix(values, job, data):
 def test_distances_in_any_layout_give_one_tree(condensed, method, data):
     plain = condensed.astype(float)
     expected = ck.linkage(plain, method)
-    if method not in CENTRED:  # These are no distances between points.
+    if method not in CENTERED:  # These are no distances between points.
         replay(expected, squareform(plain), method)
     assert_array_equal(ck.linkage(data.draw(laid_out(condensed)), method), expected)
     square = data.draw(laid_out(squareform(condensed)))
