@@ -12,9 +12,10 @@ export CC=${ccache:-}gcc
 # Enter a copy of the tree. Unchanged files keep their times, so a second run builds little.
 enter_copy() {
     mkdir -p "$checks/$1"
-    git -C "$root" ls-files -z --cached --others --exclude-standard |
-        tar -C "$root" --null --files-from - --ignore-failed-read -c | tar -C "$checks/$1" -x
     cd "$checks/$1"
+    [ ! -f .copied ] || xargs -0 rm -f <.copied
+    git -C "$root" ls-files -z --cached --others --exclude-standard >.copied
+    tar -C "$root" --null --files-from "$PWD/.copied" --ignore-failed-read -c | tar -x
     export PYTHONPATH=$PWD/src
 }
 
