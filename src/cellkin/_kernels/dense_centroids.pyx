@@ -8,7 +8,9 @@ from libc.math cimport fabs
 from cellkin._kernels.centroids cimport Centroids
 from cellkin._kernels.clusters cimport from_raw
 from cellkin._kernels.pairs cimport STRIP_COLUMNS, STRIP_ROWS
-from cellkin._kernels.tile cimport LARGER, PANEL, PRODUCT, Operation, aligned_zeros, pack_row, tiles
+from cellkin._kernels.tile cimport (
+    LARGER, PANEL, PRODUCT, Operation, aligned_zeros, fetching_tiles, pack_row,
+)
 from cellkin._kernels.vector cimport real
 
 cdef enum:
@@ -132,9 +134,9 @@ cdef class DenseCentroids(Centroids):
         cdef Py_ssize_t r
         for r in range(count):
             pointers[r] = &self.rounded[slots[r], 0]
-        tiles(
+        fetching_tiles(
             operation, pointers, count, &self.panels[start * self.width],
-            (stop - start + PANEL - 1) // PANEL, self.width, out, STRIP_COLUMNS,
+            (stop - start + PANEL - 1) // PANEL, self.width, out, STRIP_COLUMNS, True,
         )
 
 

@@ -13,8 +13,8 @@ from cellkin._kernels.pairs cimport (
     cancellation_tolerance, expand_products, finish_sums, redo_cancelled, reserve,
 )
 from cellkin._kernels.tile cimport (
-    ABSOLUTE_DIFFERENCE, LARGER, PANEL, PRODUCT, SQUARED_DIFFERENCE, absolute_difference,
-    pack_row, squared_difference, tiles,
+    ABSOLUTE_DIFFERENCE, LARGER, PANEL, PRODUCT, SQUARED_DIFFERENCE, Operation,
+    absolute_difference, fetching_tiles, pack_row, squared_difference,
 )
 from cellkin._kernels.vector cimport real
 
@@ -141,16 +141,23 @@ cdef class Dense(Pairs):
     cdef void add_up(
         self, const real** rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop, real* sums
     ) noexcept nogil:
-        cdef Py_ssize_t n_panels = (stop - start + PANEL - 1) // PANEL, width = self.width
-        cdef const real* panels = &self.panels[start * width]
         if self.measure == MANHATTAN and self.expanded:
-            tiles(LARGER, rows, count, panels, n_panels, width, sums, STRIP_COLUMNS)
+            self.strip(LARGER, rows, count, start, stop, sums)
         elif self.measure == MANHATTAN:
-            tiles(ABSOLUTE_DIFFERENCE, rows, count, panels, n_panels, width, sums, STRIP_COLUMNS)
+            self.strip(ABSOLUTE_DIFFERENCE, rows, count, start, stop, sums)
         elif self.expanded:
-            tiles(PRODUCT, rows, count, panels, n_panels, width, sums, STRIP_COLUMNS)
+            self.strip(PRODUCT, rows, count, start, stop, sums)
         else:
-            tiles(SQUARED_DIFFERENCE, rows, count, panels, n_panels, width, sums, STRIP_COLUMNS)
+            self.strip(SQUARED_DIFFERENCE, rows, count, start, stop, sums)
+
+    cdef inline void strip(
+        self, Operation operation, const real** rows, Py_ssize_t count, Py_ssize_t start,
+        Py_ssize_t stop, real* sums,
+    ) noexcept nogil:
+        fetching_tiles(
+            operation, rows, count, self.panels + start * self.width,
+            (stop - start + PANEL - 1) // PANEL, self.width, sums, STRIP_COLUMNS, True,
+        )
 
     cdef void fill_unpacked(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,

@@ -5,9 +5,13 @@ import numpy as np
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
 
 cdef extern from "vector.h" nogil:
     void prefetch_far(const void* address)
+
+cdef enum:
+    ROWS_AHEAD = 3
 
 
 class UndefinedDistance(ValueError):
@@ -146,7 +150,7 @@ cdef void read_strip(
     const Py_ssize_t* columns, Py_ssize_t width, double* out,
 ) noexcept nogil:
     cdef Py_ssize_t[STRIP_COLUMNS] origins
-    cdef Py_ssize_t n = pairs.n_rows, r, c, row, below
+    cdef Py_ssize_t n = pairs.n_rows, r, c, row, below, soon
     cdef const floating* source
     cdef const floating* ahead
     cdef double* target
@@ -170,10 +174,16 @@ cdef void read_strip(
             if below < width and columns[below] == row:
                 target[below], below = 0, below + 1
         source = matrix + row_origin(row, n, pairs.square)
-        # The next strip's part of this row; the hardware follows too few rows at once.
-        for c in range(min(span // 8, width) if below < width else 0):
-            prefetch_far(source + columns[width - 1] + 8 * c)
-        if span == width:
+        # The hardware follows too few rows at once: fetch one that comes soon, or the next strip's.
+        soon = r + min(count, <Py_ssize_t>ROWS_AHEAD)
+        ahead = matrix + row_origin(rows[soon % count], n, pairs.square) + columns[0]
+        ahead += span * (soon >= count)
+        if pairs.symmetric or columns[width - 1] > rows[soon % count]:
+            for c in range(min(span // 8 + 1, width)):
+                prefetch_far(ahead + 8 * c)
+        if span == width and sizeof(floating) == sizeof(double):
+            memcpy(target + below, source + columns[0] + below, (width - below) * sizeof(double))
+        elif span == width:
             source += columns[0]
             for c in range(below, width):
                 target[c] = source[c]

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 
 from cellkin._kernels.clusters cimport Space, half_weight, offer
 from cellkin._kernels.vector cimport (
-    LANES, real, vany, vec, vequal, vless, vload, vmask, vmax, vsplat,
+    LANES, first_bit, real, vany, vbits, vec, vequal, vless, vload, vmask, vmax, vsplat,
 )
 
 cdef enum:
@@ -51,17 +51,18 @@ cdef inline void offer_to_slot(
 
 cdef inline void sift_lanes(
     Space space, Columns* columns, bint exact, bint both, Py_ssize_t slot, const real* values,
-    Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t start, Py_ssize_t stop, unsigned int lanes,
 ) noexcept nogil:
     cdef Py_ssize_t other, a = space.node_at[slot], b
     cdef real low, limit
     cdef double distance
-    for other in range(start, stop):
+    while lanes:
+        other, lanes = start + first_bit(lanes), lanes & (lanes - 1)
+        if other >= stop:
+            break
         low = values[other] * columns.scale + (columns.offsets[other] + columns.offsets[slot])
         limit = max(columns.limits[slot], columns.limits[other]) if both else columns.limits[slot]
         if not low < limit * (columns.halves[other] + columns.halves[slot]):
-            continue
-        if columns.groups[other] == columns.groups[slot]:
             continue
         b = space.node_at[other]
         if not exact:
@@ -94,9 +95,8 @@ cdef inline void sift(
         low = vload(values + start) * scale + (vload(offsets + start) + offset)
         limit = vmax(own_limit, vload(limits + start)) if both else own_limit
         near = vless(low, limit * (vload(halves + start) + half))
-        if vany(near) and vany(
-            near & ~vequal(vload(columns.groups + start), vsplat(columns.groups[slot]))
-        ):
-            sift_lanes(space, columns, exact, both, slot, values, start, min(start + LANES, stop))
+        if vany(near):
+            near = near & ~vequal(vload(columns.groups + start), vsplat(columns.groups[slot]))
+            sift_lanes(space, columns, exact, both, slot, values, start, stop, vbits(near))
             own_limit = vsplat(columns.limits[slot])
         start += LANES

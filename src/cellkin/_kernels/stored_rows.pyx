@@ -22,7 +22,7 @@ cdef enum:
 LARGEST_BATCH = BATCH_JOBS
 
 # Smaller clusters, and scanned points, are stored as long as rows remain for those of this size.
-cdef double ALWAYS_ROOM_FOR = 8
+cdef double ALWAYS_ROOM_FOR = 64
 
 
 cdef class StoredRows(RowPool):

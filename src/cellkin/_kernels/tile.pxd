@@ -96,6 +96,14 @@ cdef inline void tiles(
     Py_ssize_t n_panels, Py_ssize_t n_columns, real* out, Py_ssize_t stride,
 ) noexcept nogil:
     """Any number of rows against consecutive panels. Pass a constant for `operation`."""
+    fetching_tiles(operation, rows, n_rows, panels, n_panels, n_columns, out, stride, False)
+
+
+cdef inline void fetching_tiles(
+    Operation operation, const real** rows, Py_ssize_t n_rows, const real* panels,
+    Py_ssize_t n_panels, Py_ssize_t n_columns, real* out, Py_ssize_t stride, bint fetch,
+) noexcept nogil:
+    """With `fetch`, for panels that are not in cache: two tiles bring in the next one."""
     cdef Py_ssize_t first = 0, last, p, r
     cdef const real* panel
     cdef const real* ahead
@@ -104,11 +112,10 @@ cdef inline void tiles(
         last = min(first + PANEL_BYTES_IN_CACHE // (PANEL * <Py_ssize_t>sizeof(real)), n_columns)
         for p in range(n_panels):
             panel, sums, r = panels + p * PANEL * n_columns, out + p * PANEL, 0
-            # Two tiles bring in the next panel, which the hardware would leave until it is needed.
             ahead = panel + (n_columns + first) * PANEL
             if p == n_panels - 1 and last < n_columns:
                 ahead = panels + last * PANEL
-            while r + TILE_ROWS <= min(n_rows, 2 * TILE_ROWS):
+            while fetch and r + TILE_ROWS <= min(n_rows, 2 * TILE_ROWS):
                 fetching_tile(
                     operation, TILE_ROWS, rows + r, panel, first, last, sums + r * stride, stride,
                     True, ahead,
