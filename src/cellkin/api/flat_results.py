@@ -11,9 +11,8 @@ from cellkin._matrix import Matrix, MatrixLike, as_matrix
 from cellkin._parallel import scheduling
 from cellkin.cluster.flat.columns import with_columns_of
 from cellkin.cluster.flat.fuzzy import memberships
-from cellkin.cluster.flat.partition import nearest_centers
 from cellkin.cluster.flat.points import as_points
-from cellkin.cluster.flat.streamed import StreamedPoints, any_points
+from cellkin.cluster.flat.prediction import predicted_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,10 +53,8 @@ class FlatResult:
     ) -> np.ndarray:
         """The nearest center of each new row. Columns with names are matched by name."""
         with scheduling(n_jobs):
-            points = any_points(self._new_rows(X, layer, use_raw), self.metric)
-            if isinstance(points, StreamedPoints):
-                return points.assigned(self.centers)[0]
-            return nearest_centers(points, self.centers)
+            rows = self._new_rows(X, layer, use_raw)
+            return predicted_labels(rows, self.metric, self.centers)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each row of X, by name, with its `cluster`."""
