@@ -16,6 +16,7 @@ from scipy.cluster import hierarchy
 from sklearn import metrics
 from sklearn.cluster import BisectingKMeans, KMeans
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 
 import cellkin as ck
@@ -34,7 +35,8 @@ CONTAINERS = {
     "AnnData": lambda cells: cells,
 }
 IN_R = ("DESeq2", "edgeR", "kohonen")
-ONLY_DENSE = (*IN_R, "fastcluster", "SciPy")
+# These are given the same values in the same form, whatever the container.
+ONE_FORM = (*IN_R, "fastcluster", "SciPy", "cleanlab")
 K, STEPS = 10, {"max_iter": 10, "tol": 0}
 
 
@@ -126,7 +128,7 @@ JOBS = {
     ),
     "`membership`": (
         lambda X, g: ck.membership(X, g.groups),
-        "naive Bayes", lambda X, g: MultinomialNB().fit(X, g.groups).predict_proba(X), 1,
+        "5-fold naive Bayes", lambda X, g: cross_val_predict(MultinomialNB(), X, g.groups), 2,
     ),
     "`profile`": (
         lambda X, g: ck.profile(X, g.groups), "cleanlab", lambda X, g: cleanlab(X, g.groups), 2,
@@ -172,9 +174,9 @@ def test_containers(race, given, job):
     for container, convert in CONTAINERS.items():
         X = convert(given.cells)
         plain = sparse.csr_array(X.X) if container == "AnnData" else getattr(X, "values", X)
-        kind = sparse.issparse(plain) and name not in ONLY_DENSE
+        kind = sparse.issparse(plain) and name not in ONE_FORM
         # R repeats a short call by itself.
         cost = slow.get(kind) or (once if name in IN_R else measure)(partial(peer, plain, given))
-        if cost.seconds > 0.1:
+        if cost.seconds > 0.1 and container in ("float64", "CSR"):
             slow[kind] = cost
         race(f"{job}, {container}", partial(ours, X, given), {name: cost}, goal)

@@ -112,8 +112,9 @@ def test_using_a_profile(race, atlas):
     race(f"`Profile.markers`, {ATLAS}", lambda: result.markers(first, second), {})
     race(f"`Profile.annotate`, {ATLAS}", lambda: result.annotate(target), {})
     bulk = ck.pseudobulk(atlas, np.arange(atlas.n_obs) % 100)
-    means = ck.pseudobulk(atlas, "group")[:, result.genes].to_df().to_numpy(float).T
-    loop = {"SciPy, in a loop": lambda: peers.nnls_loop(means, bulk[:, result.genes].X)}
+    genes = result.de_final.index.unique(-1)  # All that were tested, as `deconvolve` uses.
+    means = ck.pseudobulk(atlas, "group")[:, genes].to_df().to_numpy(float).T
+    loop = {"SciPy, in a loop": lambda: peers.nnls_loop(means, bulk[:, genes].X)}
     job = "`Reference.deconvolve`, 100 samples into 20 types"
     race(job, lambda: result.reference.deconvolve(bulk), loop)
 
