@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.metrics import pairwise_distances
 
 import cellkin as ck
 from benchmarks.inputs import log_cells, noise
+from benchmarks.measuring import measure
 
 PEER_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "pearson": "correlation"}
 
@@ -25,10 +28,16 @@ def peers(X, metric):
     return calls
 
 
+@cache
+def wide_peers(metric):
+    return {name: measure(call) for name, call in peers(noise(4000, 2000), metric).items()}
+
+
+@pytest.mark.parametrize(("n", "target"), [(100, 2), (10_000, 3)])
 @pytest.mark.parametrize("metric", PEER_NAMES)
-def test_narrow(race, metric):
-    X = noise(10_000, 50)
-    race(f"`pdist` {metric}, 10,000 x 50", lambda: ck.pdist(X, metric), peers(X, metric), 3)
+def test_narrow(race, metric, n, target):
+    X = noise(n, 50)
+    race(f"`pdist` {metric}, {n:,} x 50", lambda: ck.pdist(X, metric), peers(X, metric), target)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +53,7 @@ def test_narrow(race, metric):
 def test_wide(race, metric, dtype, target):
     X = noise(4000, 2000)
     job = f"`pdist` {metric}, 4,000 x 2,000, {dtype}"
-    race(job, lambda: ck.pdist(X, metric, dtype=dtype), peers(X, metric), target)
+    race(job, lambda: ck.pdist(X, metric, dtype=dtype), wide_peers(metric), target)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
@@ -75,11 +84,18 @@ def test_missing_values(race, data_dir):
     )
 
 
-@pytest.mark.parametrize("n", [10, 20_000])
-def test_cdist(race, n):
-    A, B = noise(n, 50), noise(1000, 50)
+@pytest.mark.parametrize(
+    ("m", "n", "d", "target"),
+    [
+        (10, 1000, 50, 2),
+        (20_000, 1000, 50, 2),
+        (1, 20_000, 500, 1),  # Both sides read the rows at the speed of memory.
+    ],
+)
+def test_cdist(race, m, n, d, target):
+    A, B = noise(m, d), noise(n, d)
     calls = {
         "SciPy": lambda: distance.cdist(A, B),
         "scikit-learn": lambda: pairwise_distances(A, B),
     }
-    race(f"`cdist` euclidean, {n:,} against 1,000 x 50", lambda: ck.cdist(A, B), calls)
+    race(f"`cdist` euclidean, {m:,} against {n:,} x {d}", lambda: ck.cdist(A, B), calls, target)

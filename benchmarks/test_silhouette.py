@@ -11,6 +11,7 @@ import cellkin as ck
     [
         ("correlation", 10_000, 2000, 1, 300),
         ("cosine", 10_000, 2000, 0.08, 2),
+        ("euclidean", 100, 50, 1, 2),
         ("euclidean", 20_000, 50, 1, 2),
         ("euclidean", 5000, 2000, 1, 1),  # The peer is BLAS, at the limit of the machine.
         ("euclidean", 5000, 2000, 0.08, 2),
@@ -36,4 +37,14 @@ def test_silhouette_samples(race, metric, n, d, density, target):
             )
         },
         target,
+    )
+
+
+def test_precomputed(race):
+    square = metrics.pairwise_distances(np.random.default_rng(0).normal(size=(5000, 50)))
+    groups = np.arange(5000) % 10
+    race(
+        "`silhouette_samples`, precomputed, n = 5,000",
+        lambda: ck.silhouette_samples(square, groups, "precomputed"),
+        {"scikit-learn": lambda: metrics.silhouette_samples(square, groups, metric="precomputed")},
     )

@@ -1,66 +1,101 @@
+from functools import cache
+
 import fastcluster
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
 
 import cellkin as ck
 from benchmarks import inputs
+from benchmarks.measuring import measure
 from tests.trees import shapes
 
 PEER_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "pearson": "correlation"}
+EVERY_DATA = ("noise", "clustered", "cell_components")
+cell_components = cache(inputs.cell_components)
 
 
-def peers(X, method, metric="euclidean", every=True):
-    """Without `every`, only the peer that is fastest on large inputs: each takes 10 to 30 s."""
-    name = PEER_NAMES[metric]
-    calls = {"fastcluster": lambda: fastcluster.linkage(X, method, name)}
-    if every or method == "single":
-        calls["SciPy"] = lambda: hierarchy.linkage(X, method, name)
-        if X.ndim == 2 and method in ("single", "ward", "centroid", "median"):
-            calls["fastcluster vector"] = lambda: fastcluster.linkage_vector(X, method, name)
+def peers(X, method):
+    calls = {
+        "fastcluster": lambda: fastcluster.linkage(X, method),
+        "SciPy": lambda: hierarchy.linkage(X, method),
+    }
+    if X.ndim == 2 and method in ("single", "ward", "centroid", "median"):
+        calls["fastcluster vector"] = lambda: fastcluster.linkage_vector(X, method)
     return calls
 
 
-@pytest.mark.parametrize("data", ["noise", "clustered", "cell_components"])
+def fastest_peer(X, method, metric="euclidean"):
+    """On large inputs only this one runs, as each takes seconds."""
+    if method == "single" and X.ndim == 2:
+        return {"fastcluster vector": lambda: fastcluster.linkage_vector(X, method)}
+    # A virtual machine is slow to supply fresh pages. Our second run is spared that; so is this.
+    np.ones(len(X) if X.ndim == 1 else len(X) ** 2 // 2)
+    return {"fastcluster": measure(lambda: fastcluster.linkage(X, method, PEER_NAMES[metric]))}
+
+
 @pytest.mark.parametrize(
-    ("method", "metric", "target"),
+    ("method", "metric", "target", "data"),
     [
-        ("ward", "euclidean", 12),
-        ("average", "pearson", 12),
-        *[(method, "euclidean", 8) for method in ("single", "centroid", "median")],
-        *[
-            (method, metric, 6)
-            for method in ("average", "weighted", "complete")
-            for metric in ("euclidean", "manhattan")
-        ],
+        (method, metric, target, data)
+        # A peer takes ten seconds, so near relatives share out the data.
+        for method, metric, target, kinds in [
+            ("ward", "euclidean", 12, EVERY_DATA),
+            ("average", "pearson", 12, EVERY_DATA),
+            ("single", "euclidean", 8, EVERY_DATA),
+            ("centroid", "euclidean", 8, ["noise", "cell_components"]),
+            ("median", "euclidean", 8, ["clustered"]),
+            ("average", "euclidean", 6, EVERY_DATA),
+            ("average", "manhattan", 6, ["noise", "cell_components"]),
+            ("weighted", "euclidean", 6, ["clustered"]),
+            ("weighted", "manhattan", 6, ["noise"]),
+            ("complete", "euclidean", 6, ["noise", "cell_components"]),
+            ("complete", "manhattan", 6, ["clustered"]),
+        ]
+        for data in kinds
     ],
 )
 def test_large(race, request, data, method, metric, target):
-    where = [request.getfixturevalue("data_dir")] if data == "cell_components" else []
-    X = getattr(inputs, data)(*where, 20_000, 50)
+    if data == "cell_components":
+        X = cell_components(request.getfixturevalue("data_dir"), 20_000, 50)
+    else:
+        X = getattr(inputs, data)(20_000, 50)
     job = f"`linkage` {method}, {metric}, 20,000 x 50, {data.replace('_', ' ')}"
-    race(job, lambda: ck.linkage(X, method, metric), peers(X, method, metric, every=False), target)
+    race(job, lambda: ck.linkage(X, method, metric), fastest_peer(X, method, metric), target)
 
 
 @pytest.mark.parametrize("method", ["single", "average", "ward", "centroid"])
 def test_condensed(race, method):
     D = ck.pdist(inputs.clustered(20_000, 50))
     job = f"`linkage` {method}, condensed, n = 20,000"
-    race(job, lambda: ck.linkage(D, method), peers(D, method, every=False), 4)
+    race(job, lambda: ck.linkage(D, method), fastest_peer(D, method), 4)
 
 
 @pytest.mark.parametrize("method", ["average", "ward"])
 def test_log_counts(race, data_dir, method):
     X = inputs.log_cells(data_dir / "single_cell/pbmc_facs.h5ad", 3000, 2000)
     job = f"`linkage` {method}, log counts of cells, 3,000 x 2,000"
-    race(job, lambda: ck.linkage(X, method), peers(X, method, every=False), 10)
+    race(job, lambda: ck.linkage(X, method), fastest_peer(X, method), 10)
 
 
 @pytest.mark.parametrize(("n", "target"), [(100, 1), (1000, 2)])
 @pytest.mark.parametrize("method", ["single", "average", "ward"])
 def test_small(race, n, method, target):
     X = inputs.noise(n, 50)
+    D = ck.pdist(X)
     race(f"`linkage` {method}, {n:,} x 50", lambda: ck.linkage(X, method), peers(X, method), target)
+    job = f"`linkage` {method}, condensed, n = {n:,}"
+    race(job, lambda: ck.linkage(D, method), peers(D, method), target)
+
+
+def test_square(race):
+    square = squareform(ck.pdist(inputs.noise(5000, 50)))
+    race(
+        "`linkage` average, precomputed square, n = 5,000",
+        lambda: ck.linkage(square, metric="precomputed"),
+        {"`squareform` + fastcluster": lambda: fastcluster.average(squareform(square))},
+    )
 
 
 @pytest.mark.parametrize("shape", ["duplicates", "hubs", "star"])
@@ -70,7 +105,7 @@ def test_hard_shapes(race, shape, method):
     if shape == "star":  # Its 10,000 columns would take the peers minutes.
         X, shape = ck.pdist(X), "star as a condensed matrix"
     job = f"`linkage` {method}, {shape}, n = 10,000"
-    race(job, lambda: ck.linkage(X, method), peers(X, method, every=False))
+    race(job, lambda: ck.linkage(X, method), fastest_peer(X, method))
 
 
 def test_optimal_leaf_ordering(race):
@@ -92,6 +127,7 @@ def test_optimal_leaf_ordering(race):
         ("cophenetic", ck.cophenetic, hierarchy.cophenet),
     ],
 )
-def test_tree_tools(race, name, ours, theirs):
-    Z = ck.linkage(inputs.clustered(10_000, 50), "ward")
-    race(f"`{name}`, n = 10,000", lambda: ours(Z), {"SciPy": lambda: theirs(Z)})
+@pytest.mark.parametrize("n", [100, 10_000])
+def test_tree_tools(race, name, ours, theirs, n):
+    Z = ck.linkage(inputs.clustered(n, 50), "ward")
+    race(f"`{name}`, n = {n:,}", lambda: ours(Z), {"SciPy": lambda: theirs(Z)})
