@@ -35,4 +35,5 @@ CC=${ccache:-}aarch64-linux-gnu-gcc CPPFLAGS="-idirafter $system/usr/include" bu
 chosen="stored_experiments or agree or equals or test_as_in_r or match or both_precisions or shared_columns
     or ordinary_matrix or composite_measures or (every_route and ties) or manhattan_search or tree_tools"
 "$emulated" -m cellkin.cli info
-"$emulated" -m pytest -m kernels -k "$(xargs <<<"$chosen")" --ignore tests/streaming "$@"
+"$emulated" -m pytest -m kernels -k "$(xargs <<<"$chosen")" "$@" \
+    tests/{differential,distance,flat,least_squares,normalization,profiling,properties,scores,trees}

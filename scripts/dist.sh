@@ -15,7 +15,7 @@ unset PYTHONPATH
 find . -type f -not -path "./.*" | cut -c3- | sort >"$outside/tracked"
 python -m build --quiet --installer uv --outdir "$outside"
 auditwheel show "$outside"/*.whl
-auditwheel repair --wheel-dir "$root/dist" "$outside"/*.whl 2>/dev/null
+auditwheel repair --wheel-dir "$root/dist" "$outside"/*.whl
 cp "$outside"/*.tar.gz "$root/dist"
 cd "$outside"
 
