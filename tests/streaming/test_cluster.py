@@ -1,11 +1,15 @@
 """On two worker processes."""
 
 import asyncio
+import copy
+from concurrent.futures import ThreadPoolExecutor
 
+import anndata
 import cloudpickle
+import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, futures_of, wait
+from distributed import Client, LocalCluster, futures_of, get_task_stream, wait
 
 import cellkin as ck
 from cellkin._matrix import dask_arrays
@@ -37,20 +41,40 @@ def adata(request, cells, client, tmp_path, monkeypatch):
     return with_values(cells, values)
 
 
-def task_names(dask_scheduler):
-    return {name for name, prefix in dask_scheduler.task_prefixes.items() if prefix.state_counts}
-
-
 def assert_released(client, kept=()):
     client.sync(asyncio.sleep, 0)  # Releases are queued on the client's loop.
     assert set(client.futures) == {future.key for future in kept}
 
 
 def test_results_are_those_in_memory(cells, adata, client, never_whole):
-    for name in ("profile", "adjusted_markers", "kmeans"):
-        assert_same(CALLS[name](adata), CALLS[name](cells))
-    assert any(name.startswith("cellkin-pass") for name in client.run_on_scheduler(task_names))
+    with get_task_stream() as stream:
+        for name in ("profile", "adjusted_markers", "kmeans"):
+            assert_same(CALLS[name](adata), CALLS[name](cells))
+    kinds = {task["key"][0].split("-")[1] for task in stream.data if len(task["key"]) == 2}
+    assert "pass" in kinds
+    assert ("rows" in kinds) == (dask_arrays._SHARE_OF_MEMORY_TO_HOLD > 0)
     assert_released(client, futures_of(adata.X))
+
+
+def test_chunks_stay_where_they_are_read(cells, client, tmp_path):
+    def sent():
+        by_worker = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        return sum(by_worker.values())
+
+    many = anndata.AnnData(cells.X[np.tile(np.arange(cells.n_obs), 8)])  # far larger than its sums
+    values, before = lazy_chunks(many, tmp_path, rows=200).X[:, :-1], sent()
+    ck.pseudobulk(values, np.zeros(many.n_obs))
+    assert sent() - before < 0.1 * (many.X.data.nbytes + many.X.indices.nbytes)
+
+
+def test_calls_at_once_on_workers_in_this_process(cells, tmp_path):
+    values, settings = lazy_chunks(cells, tmp_path).X, copy.deepcopy(dask.config.get("distributed"))
+    pool = ThreadPoolExecutor(3)
+    with Client(processes=False, dashboard_address=None):
+        calls = [pool.submit(ck.kmeans, values, 2, max_iter=2) for _ in range(3)]
+        found = [call.result(timeout=120).labels for call in calls]
+    assert_same(found, [ck.kmeans(cells, 2, max_iter=2).labels] * 3)
+    assert dask.config.get("distributed") == settings
 
 
 def test_a_job_holds_nothing_of_the_cells(cells, tmp_path, monkeypatch):

@@ -1,3 +1,6 @@
+import pickle
+import warnings
+
 import anndata
 import dask.array as da
 import h5py
@@ -167,6 +170,53 @@ def test_a_result_outlives_its_file(cells, tmp_path):
         deleted.to_html()
 
 
+@pytest.mark.parametrize("put", ["h5ad", "zarr", "lazy_chunks"])
+def test_a_result_can_be_pickled(cells, tmp_path, put):
+    copied = pickle.loads(pickle.dumps(ck.profile(STREAMS[put](cells, tmp_path), "group")))
+    references = copied.reference, ck.profile(cells, "group").reference
+    assert_same(*([one.score(cells, score="silhouette")] for one in references))
+
+
+def test_a_store_is_not_written_over_itself(cells, tmp_path):
+    path = zarr_store(cells, tmp_path)
+    adata = ck.read(path, backed=True)
+    for target in (path, str(path), tmp_path):
+        with pytest.raises(ValueError, match="another path"):
+            adata.write_zarr(target)
+    with warnings.catch_warnings(action="ignore"):
+        adata.write_zarr(tmp_path / "other.zarr")
+    for store in (path, tmp_path / "other.zarr"):
+        assert (ck.read(store).X != cells.X).nnz == 0
+
+
+def test_a_declared_dtype_hides_no_missing_value(cells):
+    chunks = da.from_array(cells.X.toarray(), (100, -1))
+    chunks = chunks.map_blocks(lambda chunk: np.where(chunk == 7, np.nan, chunk), dtype=int)
+    with pytest.raises(ValueError, match="The value is nan"):
+        ck.pseudobulk(chunks, cells.obs["donor"])
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">i4"])
+def test_tall_chunks_of_a_rare_dtype(cells, tmp_path, dtype, monkeypatch):
+    values = np.minimum(cells.X.toarray(), 1000).astype(dtype)
+    with h5py.File(tmp_path / "dense.h5", "w") as file:
+        adata = with_values(cells, file.create_dataset("X", data=values, chunks=(500, 7)))
+        ours, theirs = (
+            markers(one, covariates="age") for one in (adata, with_values(cells, values))
+        )
+        assert_same(ours, theirs)
+        monkeypatch.setattr("cellkin._memory.ALWAYS_AVAILABLE", 0)
+        monkeypatch.setattr("cellkin._memory.available_memory", lambda: 10**6)
+        with pytest.raises(MemoryError, match="500 rows tall"):
+            markers(adata)
+
+
+def test_progress_without_a_client(cells, tmp_path):
+    labels = set()
+    ck.profile(lazy_chunks(cells, tmp_path), "group", progress=lambda label, *_: labels.add(label))
+    assert "Scores" in labels
+
+
 def test_a_backed_file_can_be_annotated_in_place(cells, tmp_path):
     adata = anndata.read_h5ad(h5ad(cells, tmp_path), backed="r+")
     result = ck.profile(adata, "group")
@@ -213,19 +263,21 @@ def test_only_anndata_can_be_backed(tmp_path):
 def test_commands_stream_a_large_file(cells, tmp_path, write, monkeypatch, never_whole):
     path = write(cells, tmp_path)
 
-    def tables(out):
+    def tables(out, *options):
         for command in (
             f"profile {path} --groups group --out {out}",
             f"de {path} --groups group --replicate cells --out {out}/de.tsv",
             f"score {path} --reference {out}/reference.h5ad --out {out}/new.tsv",
         ):
-            result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+            result = CliRunner().invoke(main, [*command.split(), *options], catch_exceptions=False)
             assert result.exit_code == 0, result.output
         assert (out / "heatmap.png").exists()
         return [pd.read_table(out / f"{name}.tsv") for name in ("samples", "de", "new")]
 
-    expected = tables(tmp_path / "whole")
     monkeypatch.setattr("cellkin.io.stores.LARGE_BYTES", 1000)
+    with monkeypatch.context() as patch:
+        patch.setattr("cellkin.io.single_cell.read_backed", None)
+        expected = tables(tmp_path / "whole", "--no-backed")
     monkeypatch.setattr(anndata, "read_zarr", None)
     monkeypatch.setattr("cellkin.io.single_cell.anndata", None)
     assert_same(tables(tmp_path / "streamed"), expected)

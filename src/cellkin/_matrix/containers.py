@@ -74,7 +74,7 @@ def _from_anndata(adata: Any, layer: str | None, use_raw: bool, name: str) -> Ma
         table if is_instance(table, "pandas", "DataFrame") else table.to_memory()
         for table in (adata.obs, source.var)
     )
-    return Matrix(_values(values, name), obs.index, var.index, obs, var, adata.uns)
+    return Matrix(_values(values, name), adata.obs_names, var.index, obs, var, adata.uns)
 
 
 def _frame_values(frame: Any, name: str) -> Block:

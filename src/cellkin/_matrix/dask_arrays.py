@@ -1,11 +1,14 @@
 """A Dask array, worked on where its chunks are: a job travels out, and its results come back."""
 
 import copy
+import math
 import pickle
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
+from itertools import count
 from typing import Any
 
 import cloudpickle
@@ -13,6 +16,7 @@ import dask
 import numpy as np
 from dask.base import get_scheduler
 from dask.optimization import cull
+from dask.task_spec import Alias
 
 from cellkin._matrix.blocks import Block, as_block, check_form, is_instance, joined, selected
 from cellkin._matrix.streams import Pass, Piece, Source
@@ -22,11 +26,12 @@ Graph = dict[Any, Any]
 
 # Small chunks are joined, as each piece costs a task and its own sums.
 PIECE_VALUES, FEWEST_PIECES = 1 << 25, 8
-# The first chunk stands for all, so pieces are safe from its being unusually empty.
+# Pieces stay of bounded size even if the chunks that were looked at are unusually empty.
 _LEAST_DENSITY = 0.02
 _RESULTS_AT_ONCE = 8
 # Workers spill to disk from 0.6 of their memory on.
 _SHARE_OF_MEMORY_TO_HOLD = 0.5
+_CONFIG_LOCK = threading.Lock()
 
 
 class DaskSource(Source):
@@ -45,14 +50,19 @@ class DaskSource(Source):
         }
         self._graph = dict(array.__dask_optimize__(graph, keys)) | self._persisted
         self._held: dict[int, Any] = {}
-        probe = _key("probe")
-        first_chunk = self._graph[keys[heights.nonzero()[0][0]][np.argmax(array.chunks[1])]]
-        found: list[Any] = []
-        self._compute({probe: (_describe, first_chunk, name)}, [probe], found.extend)
-        self.is_sparse, density = found
-        self.stored = int(max(density, _LEAST_DENSITY) * self.shape[0] * self.shape[1])
+        self._measure([row for row, height in zip(keys, heights, strict=True) if height])
         values = min(self.stored / FEWEST_PIECES, PIECE_VALUES)
         self._chunks_of = _in_pieces(keys, heights, values * self.shape[0] / max(self.stored, 1))
+
+    def _measure(self, rows: list[list[Any]]) -> None:
+        """The fullest of a few chunks stands for all."""
+        sampled = {len(rows) * part // 3 for part in range(3)} | {len(rows) - 1}
+        keys, widest = _keys("probe", len(sampled)), np.argmax(self._array.chunks[1])
+        tasks = ((_describe, self._task(rows[i][widest]), self._name) for i in sampled)
+        found: list[Any] = []
+        self._compute(dict(zip(keys, tasks, strict=True)), keys, found.append)
+        self.is_sparse, density, self.value_bytes = map(max, zip(*found, strict=True))
+        self.stored = int(max(density, _LEAST_DENSITY) * math.prod(self.shape))
 
     def bounds(self, least_rows: int) -> list[int]:
         return [*self._chunks_of, self.shape[0]]
@@ -80,17 +90,14 @@ class DaskSource(Source):
             return
         # Neighbouring pieces share a worker, so that their sums are added before they travel.
         homes = [None] if self._persisted else list(workers)
+        shares = np.array_split([*self._chunks_of], len(homes))
         held: dict[int, Any] = {}
         try:
-            for home, starts in zip(
-                homes, np.array_split([*self._chunks_of], len(homes)), strict=True
-            ):
-                keys = _keys("rows", len(starts))
-                graph = dict(zip(keys, map(self._rows_from, starts.tolist()), strict=True))
+            for home, share in zip(homes, shares, strict=True):
+                starts, keys = share.tolist(), _keys("rows", len(share))
+                graph = dict(zip(keys, map(self._rows_from, starts), strict=True))
                 place = {"workers": [home], "allow_other_workers": True} if home else {}
-                held |= zip(
-                    starts.tolist(), self._submit(client, graph, keys, **place), strict=True
-                )
+                held.update(zip(starts, self._submit(client, graph, keys, **place), strict=True))
             self._held = held
             yield
         finally:
@@ -102,8 +109,13 @@ class DaskSource(Source):
         """The computation of a piece. It includes its chunks', so no chunk is sent to another."""
         if self._held:
             return self._held[start]
-        chunks = [[self._graph[key] for key in row] for row in self._chunks_of[start]]
+        chunks = [list(map(self._task, row)) for row in self._chunks_of[start]]
         return (partial(_assemble, self.is_sparse, self._name), chunks)
+
+    def _task(self, key: Any) -> Any:
+        while isinstance(task := self._graph[key], Alias) and task.target != key:
+            key = task.target
+        return task
 
     def _client(self) -> Any:
         owner = getattr(get_scheduler(collections=[self._array]), "__self__", None)
@@ -114,8 +126,9 @@ class DaskSource(Source):
         return cull((held or self._graph) | graph, keys)[0]
 
     def _submit(self, client: Any, graph: Graph, keys: list[Any], **place: Any) -> list[Any]:
-        # The graph holds a label and a scale for each cell, which is not the mistake warned of.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        # Dask warns of data in a graph. A label and a scale for each cell belong there.
+        setting = {"distributed.admin.large-graph-warning-threshold": 10**8 + 64 * self.shape[0]}
+        with _CONFIG_LOCK, dask.config.set(setting):
             return client.get(self._needed(graph, keys), keys, sync=False, **place)
 
     def _compute(
@@ -127,8 +140,7 @@ class DaskSource(Source):
     ) -> None:
         client = self._client()
         if client is None:
-            get: Callable[..., Any] = get_scheduler(collections=[self._array])
-            for result in get(self._needed(graph, keys), keys, num_workers=thread_count()):
+            for result in self._compute_here(self._needed(graph, keys), keys, label):
                 consume(result)
             return
         futures = self._submit(client, graph, keys)
@@ -141,6 +153,12 @@ class DaskSource(Source):
         finally:
             for future in futures:
                 future.release()
+
+    def _compute_here(self, graph: Graph, keys: list[Any], label: str | None) -> Any:
+        get, done = get_scheduler(collections=[self._array]), count(1)
+        with stage(label, len(graph)) as report:
+            after_each_task = (None, None, None, lambda *_: report(next(done)), None)
+            return get(graph, keys, num_workers=thread_count(), callbacks=[after_each_task])
 
 
 class _Packed:
@@ -161,7 +179,7 @@ class _Packed:
 
 
 def _room_in(worker: dict[str, Any]) -> float:
-    limit = worker["memory_limit"] or 0
+    limit = worker["memory_limit"] or 0  # Without a limit, its room is unknown.
     return _SHARE_OF_MEMORY_TO_HOLD * limit - worker["metrics"]["managed_bytes"]
 
 
@@ -188,10 +206,13 @@ def _in_pieces(keys: list[list[Any]], heights: np.ndarray, rows: float) -> dict[
     return pieces
 
 
-def _describe(chunk: Any, name: str) -> tuple[bool, float]:
+def _describe(chunk: Any, name: str) -> tuple[bool, float, int]:
+    """Whether it is sparse, the share of its values that are stored, and the bytes of each."""
     with scheduling(1):
         block = as_block(chunk, name)
-    return not isinstance(block, np.ndarray), block.size / (block.shape[0] * block.shape[1])
+    if isinstance(block, np.ndarray):
+        return False, 1, block.itemsize
+    return True, block.nnz / math.prod(block.shape), block.data.itemsize + block.indices.itemsize
 
 
 def _assemble(sparse: bool, name: str, chunks: list[list[Any]]) -> Block:

@@ -17,9 +17,10 @@ from cellkin._matrix.blocks import (
     malformed,
     selected,
 )
-from cellkin._matrix.hdf5_chunks import range_reader
+from cellkin._matrix.stored_ranges import range_reader
 from cellkin._matrix.streams import Pass, Piece, Source
-from cellkin._parallel import consume_blocks
+from cellkin._memory import require_memory
+from cellkin._parallel import consume_blocks, stage
 
 PIECE_VALUES, MOST_PIECE_VALUES = 1 << 21, 1 << 23
 # A chunk that two pieces share is unpacked twice.
@@ -42,12 +43,18 @@ class DiskSource(Source):
         if self.is_sparse:
             self._starts = self._checked_starts(element)
             self.stored = int(self._starts[-1])
+            self.value_bytes = self.dtype.itemsize + element["indices"].dtype.itemsize
             self._row_values = max(self.stored / self.shape[0], 1)
             chunk = max((element[part].chunks or (1,))[0] for part in ("data", "indices"))
             self._chunk_rows = int(chunk / self._row_values) + 1
         else:
             self.stored, self._row_values = self.shape[0] * self.shape[1], self.shape[1]
-            self._chunk_rows = (element.chunks or (1,))[0]
+            self.value_bytes, self._chunk_rows = self.dtype.itemsize, (element.chunks or (1,))[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An open HDF5 file cannot be pickled, but its address can."""
+        state = {name: value for name, value in vars(self).items() if name != "_read"}
+        return state | {"_element": None if self._address else self._element}
 
     def _checked_starts(self, group: Any) -> np.ndarray:
         starts = group["indptr"][:].astype(np.int64)
@@ -75,7 +82,17 @@ class DiskSource(Source):
                 piece = pieces[position]
                 return work.job(self._picked(read, piece), *piece.arguments)
 
-            consume_blocks(task, len(pieces), 1, work.consume, work.label)
+            largest = self._row_values * max(piece.stop - piece.start for piece in pieces)
+            if self.is_sparse or largest <= MOST_PIECE_VALUES:
+                consume_blocks(task, len(pieces), 1, work.consume, work.label)
+                return
+            # The chunks are tall, so the threads share one band of them at a time.
+            job = f"Reading {self._name}, whose chunks are {self._chunk_rows:,} rows tall,"
+            require_memory(2 * largest * self.value_bytes, job, "Store it in shorter chunks.")
+            with stage(work.label, len(pieces)) as report:
+                for position in range(len(pieces)):
+                    work.consume(task(position, position + 1))
+                    report(position + 1)
 
     def whole(self) -> Block:
         with self._reader() as read:
@@ -106,12 +123,13 @@ class DiskSource(Source):
 
     def _rows_of(self, element: Any) -> Callable[[int, int], Block]:
         if not self.is_sparse:
-            return lambda start, stop: element[start:stop]
+            return range_reader(element)
         readers = [range_reader(element[part]) for part in ("data", "indices")]
 
         def read(start: int, stop: int) -> Block:
             first, last = self._starts[[start, stop]].tolist()
             data, indices = (read_range(first, last) for read_range in readers)
+            data = data.astype(np.float32) if data.dtype == np.float16 else data  # SciPy has none.
             indptr = self._starts[start : stop + 1] - first
             # With wider pointers than indices, SciPy would widen the indices.
             indptr = indptr.astype(np.int32) if last - first < 2**31 else indptr

@@ -18,14 +18,14 @@ def first_nonfinite(matrix: Matrix, allow_nan: bool = False) -> tuple[int, int, 
 
     def find(block: Block, rows: slice) -> tuple[int, int, float] | None:
         values = block if isinstance(block, np.ndarray) else block.data
+        if values.dtype.kind != "f":  # Of the block: a Dask array's dtype is only declared.
+            return None
         fine = ~np.isinf(values) if allow_nan else np.isfinite(values)
         if fine.all():
             return None
         row, column = position_in(block, int(fine.argmin()))
         return rows.start + row, column, block[row, column]
 
-    if matrix.values.dtype.kind != "f":
-        return None
     return matrix.fold_rows(find, lambda earlier, later: earlier or later)
 
 

@@ -45,6 +45,7 @@ class Source(ABC):
     dtype: np.dtype
     is_sparse: bool
     stored: int  # how many values, or an estimate
+    value_bytes: int  # with its index
 
     @abstractmethod
     def bounds(self, least_rows: int) -> Sequence[int]:
@@ -63,7 +64,7 @@ class Source(ABC):
 
     @property
     def nbytes(self) -> int:
-        return self.stored * (self.dtype.itemsize + 4 * self.is_sparse)
+        return self.stored * self.value_bytes
 
 
 @dataclass(frozen=True, eq=False)

@@ -211,7 +211,8 @@ class Profile:
 
         expression = self.expression
         if not audit.is_unchanged(expression):
-            warnings.warn("X has changed since it was profiled: no heat map.", stacklevel=3)
+            fault = "X has changed since it was profiled, or can no longer be read"
+            warnings.warn(f"{fault}: no heat map.", stacklevel=3)
             return None
         tested, selected = self._members.samples.genes, self._outcome.final.genes
         heatmap = marker_heatmap(expression, self.samples, self.de_final, tested, selected)

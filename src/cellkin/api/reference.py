@@ -68,7 +68,8 @@ class Reference:
         if name not in self._profiles.models:
             raise ValueError(
                 f"This reference has no {score} score, as the profiled matrix was changed in place "
-                f"before it was made. Take Profile.reference first, or profile with {score=}."
+                f"or gone before it was made. Take Profile.reference first, or use {score=} in "
+                "profile."
             )
         given = streamed_expression(X, log_base=log_base, layer=layer, use_raw=use_raw)
         with scheduling(n_jobs, progress), given as expression:

@@ -37,6 +37,7 @@ _FILTER_LIMITS = ("min_count", "min_cpm", "min_samples")
 @click.option("--max-iter", type=COUNT, metavar="N", help="Most iterations.  [default: 100]")
 @choice("--nnls-weights", ["auto", "none"], "none: the plain regression.  [default: auto]")
 @shared.data
+@shared.backed
 @shared.matrix_input
 def profile(out: Path, **given: Any) -> None:
     """Find the samples or cells that do not fit their label.
@@ -51,8 +52,7 @@ def profile(out: Path, **given: Any) -> None:
     from cellkin.io.reference import check_replaceable
 
     check_replaceable(out / "reference.h5ad")
-    occasional = ["reference.h5ad", "heatmap.png"]
-    with job(given, out, occasional, streams=True) as (adata, options, staging):
+    with job(given, out, ["reference.h5ad", "heatmap.png"]) as (adata, options, staging):
         if options.get("nnls_weights") == "none":
             options["nnls_weights"] = None
         result = ck.profile(adata, **options)
@@ -82,6 +82,7 @@ def profile(out: Path, **given: Any) -> None:
 @click.option("--min-cpm", type=float, help="The filter's counts per million.")
 @click.option("--min-samples", type=COUNT, metavar="N", help="How many samples must reach it.")
 @shared.data
+@shared.backed
 @shared.matrix_input
 def de(out: Path, **given: Any) -> None:
     """Test the genes that pass a filter for differential expression.
@@ -97,7 +98,7 @@ def de(out: Path, **given: Any) -> None:
 
     if given["rule"] == "none" and any(given[name] is not None for name in _FILTER_LIMITS):
         raise click.UsageError("--filter none takes no --min-count, --min-cpm or --min-samples.")
-    with job(given, out.parent, streams=True) as (adata, options, staging):
+    with job(given, out.parent) as (adata, options, staging):
         matrix = as_matrix(adata, stream=True, **take(options, ["layer", "use_raw"]))
         expression = as_expression(matrix, **take(options, ["data", "log_base"]))
         filtering = take(options, ["rule", *_FILTER_LIMITS])
@@ -126,6 +127,7 @@ def de(out: Path, **given: Any) -> None:
 @choice("--units", ["rna", "cells"], "What the composition is shares of.  [default: rna]")
 @click.option("--gene-key", metavar="COLUMN", help="Match genes by this column, not by name.")
 @shared.samples
+@shared.backed
 @shared.matrix_input
 def score(out: Path, **given: Any) -> None:
     """Score new samples or cells against the groups of an earlier profile.
@@ -139,7 +141,7 @@ def score(out: Path, **given: Any) -> None:
     deconvolve = given.pop("deconvolve")
     if given["score" if deconvolve else "units"]:
         raise click.UsageError("--units goes with --deconvolve, and --score without it.")
-    with job(given, out.parent, streams=True) as (adata, options, staging):
+    with job(given, out.parent) as (adata, options, staging):
         reference = ck.Reference.load(options.pop("reference"))
         table = (reference.deconvolve if deconvolve else reference.score)(adata, **options)
         write_table(table, staging / out.name, index_label="sample")

@@ -56,6 +56,11 @@ contrast = click.option(
     "--contrast", nargs=2, metavar="TEST REFERENCE", help="The two groups to compare."
 )
 data = choice("--data", ["auto", "bulk", "cells"], "What a sample is.  [default: auto]")
+backed = click.option(
+    "--backed/--no-backed",
+    default=None,
+    help="Stream an h5ad file or Zarr store from disk.  [default: above 500 MB]",
+)
 out_folder = click.option(
     "--out",
     required=True,
@@ -116,12 +121,11 @@ def take(options: Options, names: Sequence[str]) -> Options:
 
 @contextmanager
 def job(
-    given: Options, folder: Path, occasional: Sequence[str] = (), *, streams: bool = False
+    given: Options, folder: Path, occasional: Sequence[str] = ()
 ) -> Iterator[tuple[AnnData, Options, Path]]:
     """Yield the matrix, the options left for the library, and a folder that stages `folder`.
 
-    `occasional` are the files that only some runs of the command write. If it `streams`, a large
-    matrix stays on disk.
+    `occasional` are the files that only some runs of the command write.
     """
     from cellkin._arguments import listed
     from cellkin.io.reading import files_meant
@@ -136,11 +140,14 @@ def job(
 
     progress = options.pop("progress", sys.stderr.isatty())
     with scheduling(options.pop("n_jobs", None), progress), staged_folder(folder) as staging:
-        backed = streams and "take_logs" not in options and "auto"
+        may_stream = "backed" in given and "take_logs" not in options
+        backed = options.pop("backed", may_stream and "auto")
         adata = ck.read(counts, backed=backed, **take(options, _READ_OPTIONS))
         if options.pop("take_logs", False):
             if {"log_base", "layer", "use_raw"} & set(options):
                 raise ValueError("--take-logs goes with none of --log-base, --layer and --use-raw.")
+            if backed:
+                raise ValueError("--take-logs needs the matrix in memory, so leave --backed out.")
             adata, options["log_base"] = with_logs(adata), 2
         if "groups" in options and adata.obs.columns.empty:
             raise ValueError("The matrix holds no labels. Give the sample sheet with --samples.")

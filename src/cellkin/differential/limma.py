@@ -124,7 +124,7 @@ def fit_rows(
     orthonormal = np.einsum("nj,ij->ni", centred, whitening)
 
     def task(block: Block, rows: slice, scale: Any, members: Block, orthonormal: Floats) -> Floats:
-        values = log_block(sparse.csr_array(block), scale)
+        values = sparse.csr_array(log_block(block, scale))
         values.data *= unit
         squares = np.bincount(values.indices, values.data**2, values.shape[1])
         sums = (members.T.tocsr() @ values).toarray()

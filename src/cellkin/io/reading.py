@@ -20,7 +20,7 @@ from cellkin.io.names import assemble, names_from_paths, repeated, with_gene_nam
 from cellkin.io.sheets import frame_as_sheet, match_sheet, possible_names, read_sheet
 from cellkin.io.single_cell import MTX_FILE, read_hdf5, read_mtx, read_zarr
 from cellkin.io.sources import HDF5, reading, starts_with
-from cellkin.io.stores import can_stay_on_disk, is_zarr
+from cellkin.io.stores import can_stay_on_disk, is_zarr, protect_store, stays_on_disk
 from cellkin.io.transcripts import sum_to_genes
 
 PathLike = str | os.PathLike[str]
@@ -115,6 +115,8 @@ def read(
         adata = sum_to_genes(adata, tx2gene)
     if gene_names is not None:
         adata = with_gene_names(adata, gene_names)
+    if is_zarr(paths[0]) and stays_on_disk(paths[0], backed):
+        protect_store(adata, paths[0])
     if sheet is not None:
         # Annotations of cells usually leave out those that failed quality control.
         is_sparse = sparse.issparse(adata.X) or isinstance(adata.X, CSRDataset | CSCDataset)

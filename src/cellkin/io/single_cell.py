@@ -18,7 +18,7 @@ from cellkin._arguments import listed
 from cellkin.io.names import assemble, with_unique_genes
 from cellkin.io.numbers import narrowed
 from cellkin.io.sources import is_gzipped, open_bytes, reading
-from cellkin.io.stores import can_stay_on_disk, is_large, read_backed
+from cellkin.io.stores import can_stay_on_disk, read_backed, stays_on_disk
 
 MTX_FILE = re.compile(r"(.*?)(?:matrix)?\.mtx(?:\.gz)?", re.IGNORECASE)
 
@@ -29,7 +29,7 @@ def read_hdf5(path: Path, genome: str | None, backed: bool | str) -> AnnData:
         with open_bytes(path) as file:
             source = io.BytesIO(file.read())
     try:
-        if _stays_on_disk(path, backed):
+        if stays_on_disk(path, backed):
             return _read_anndata(read_backed, path)
         with h5py.File(source) as file:
             if not {"obs", "var"} <= set(file):
@@ -44,14 +44,10 @@ def read_zarr(path: Path, backed: bool | str) -> AnnData:
         raise ValueError("this Zarr store holds no AnnData: it lacks obs or var.")
     try:
         return _read_anndata(
-            read_backed if _stays_on_disk(path, backed) else anndata.read_zarr, path
+            read_backed if stays_on_disk(path, backed) else anndata.read_zarr, path
         )
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"this Zarr store is damaged or incomplete ({error}).") from None
-
-
-def _stays_on_disk(path: Path, backed: bool | str) -> bool:
-    return backed is True or (backed == "auto" and can_stay_on_disk(path) and is_large(path))
 
 
 def _read_anndata(reader: Callable[[Any], AnnData], source: Any) -> AnnData:

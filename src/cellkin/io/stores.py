@@ -1,5 +1,6 @@
 """h5ad files and Zarr stores whose matrices stay on disk."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,11 @@ def can_stay_on_disk(path: Path) -> bool:
     return "var" in store and "obs" in store and "encoding-type" in store["obs"].attrs
 
 
-def is_large(path: Path) -> bool:
+def stays_on_disk(path: Path, backed: bool | str) -> bool:
+    return backed is True or (backed == "auto" and can_stay_on_disk(path) and _is_large(path))
+
+
+def _is_large(path: Path) -> bool:
     store = _opened(path)
     names = ["X", "raw/X", *(f"layers/{name}" for name in store.get("layers", ()))]
     return sum(_bytes(store[name]) for name in names if name in store) > LARGE_BYTES
@@ -32,6 +37,21 @@ def is_large(path: Path) -> bool:
 def read_backed(path: Path) -> AnnData:
     """Unlike anndata's backed mode, it leaves the layers on disk too, and takes Zarr."""
     return AnnData(**_parts(_opened(path), ("X", "obs", "var", "uns", *_MAPPINGS)))
+
+
+def protect_store(adata: AnnData, path: Path) -> None:
+    """anndata empties a Zarr store before it writes there, and would then copy zeros from it."""
+    adata.write_zarr = partial(_write_elsewhere, adata, path.resolve())
+
+
+def _write_elsewhere(adata: AnnData, source: Path, store: Any, **options: Any) -> None:
+    target = store if isinstance(store, str | Path) else getattr(store, "root", None)
+    if target is not None and source.is_relative_to(Path(target).resolve()):
+        raise ValueError(
+            f"The matrices are still read from {source}, and writing there would erase them. "
+            "Write to another path."
+        )
+    AnnData.write_zarr(adata, store, **options)
 
 
 def _opened(path: Path) -> Any:

@@ -104,5 +104,5 @@ def is_unchanged(expression: Expression) -> bool:
     """Whether the caller's matrix still holds what was profiled: scanpy works in place."""
     try:
         return all(map(np.array_equal, summarize_rows(expression.matrix), expression.rows))
-    except (OSError, KeyError, ValueError, CancelledError):  # Its file or its cluster is gone.
+    except (OSError, KeyError, TypeError, ValueError, CancelledError):  # Its store is no more.
         return False

@@ -5,8 +5,7 @@ squared distance. So one set of kernels serves every metric.
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -28,6 +27,17 @@ METRICS = ("euclidean", "cosine", "pearson", "spearman")
 _ROW_MULTIPLE = 64  # Kernels keep rows packed in groups that divide this.
 _FLOAT64 = np.dtype(np.float64)
 IF_NOT_FINITE = "Fill it in or drop it; of the clusterings, only linkage takes missing values."
+
+
+class _Once(Generic[T]):
+    """`cached_property`, but for the lock that in Python 3.11 all instances and threads share."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, owner: Any, _: type) -> T:
+        value = vars(owner)[self._compute.__name__] = self._compute(owner)
+        return value
 
 
 class Points:
@@ -75,21 +85,21 @@ class Points:
             1,
         )
 
-    @cached_property
+    @_Once
     def tally(self) -> np.ndarray:
         return self.tallies(np.zeros(self.count, np.intp), 1)[0]
 
-    @cached_property
+    @_Once
     def mean(self) -> np.ndarray:
         return self.without_shifts(self.tally[: self.width] / self.count)
 
-    @cached_property
+    @_Once
     def frame(self) -> tuple[np.ndarray, float]:
         """An origin and a unit of length in which float32 holds the rows well."""
         origin = np.zeros(self.width) if self.is_sparse else self.mean
         return origin, self.tally[self.width + center_sums.MASS] / self.count
 
-    @cached_property
+    @_Once
     def variance(self) -> float:
         """The mean of the columns' variances."""
         return (

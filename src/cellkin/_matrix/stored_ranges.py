@@ -1,12 +1,13 @@
-"""Ranges of a one-dimensional array, read by every thread at once.
+"""Ranges of a stored array, read by every thread at once.
 
-h5py reads and inflates under one lock for the whole process. So where an array's chunks are plain
+h5py reads and inflates under one lock for the whole process. So where a vector's chunks are plain
 or gzipped, as anndata writes them, h5py only says where in the file they lie.
 """
 
 import os
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def range_reader(array: Any) -> Callable[[int, int], np.ndarray]:
     """`read(first, last)` gives `array[first:last]`."""
     places = _chunk_places(array)
     if places is None:
-        return lambda first, last: array[first:last]
+        return partial(_sliced, array)
     (length,), dtype, name = array.chunks, array.dtype, array.file.filename
     descriptor, gzipped = array.file.id.get_vfd_handle(), array.compression == "gzip"
 
@@ -49,9 +50,17 @@ def range_reader(array: Any) -> Callable[[int, int], np.ndarray]:
     return read
 
 
+def _sliced(array: Any, first: int, last: int) -> np.ndarray:
+    try:
+        return array[first:last]
+    except RuntimeError as error:  # from a Zarr codec
+        raise OSError(f"The store of {array.name} is damaged: {error}.") from None
+
+
 def _chunk_places(array: Any) -> np.ndarray | None:
     """Each chunk's offset, size and mask of skipped filters, if the file's bytes can be trusted."""
-    if not (is_instance(array, "h5py", "Dataset") and array.chunks and hasattr(os, "preadv")):
+    chunked = is_instance(array, "h5py", "Dataset") and len(array.chunks or ()) == 1
+    if not (chunked and hasattr(os, "preadv")):
         return None
     file, filters = array.file, array.id.get_create_plist().get_nfilters()
     plain_file = file.driver == "sec2" and file.mode == "r" and not file.userblock_size
