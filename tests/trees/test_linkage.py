@@ -31,8 +31,7 @@ def trees_by_every_route(X, square, method, metric, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(routes, "_MOST_FOR_SMALL", 0)
         patch.setattr(routes, "_FEWEST_TO_SCOUT", 0)
-        if len(X) < 2000:
-            yield ck.linkage(X, method, metric, n_jobs=2)
+        yield ck.linkage(X, method, metric, n_jobs=2)  # Without options it would be a small call.
         patch.setattr(routes, "_SMALL_MATRIX", 0)
         patch.setattr(routes, "_COSTLY_DISTANCE", np.inf)
         yield ck.linkage(sparse.csr_array(X), method, metric)
@@ -309,8 +308,23 @@ def test_a_square_of_distances_in_any_layout(method, most_for_small, monkeypatch
 
 @pytest.mark.parametrize("method", ["single", "average"])
 @pytest.mark.parametrize("offset", [0, 1e3, 1e9])
-def test_the_manhattan_search_misses_no_neighbour(method, offset):
+def test_the_manhattan_search_misses_no_neighbour(method, offset, monkeypatch):
+    monkeypatch.setattr(routes, "_MOST_FOR_SMALL", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2100, 9)) + offset * rng.integers(-1, 2, size=(2100, 1))
     expected = hierarchy.linkage(X, method, "cityblock")
     assert_same_tree(ck.linkage(X, method, "manhattan"), expected)
+
+
+@pytest.mark.parametrize("method", ["average", "complete"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_missing_values_and_scipys_metrics_with_few_stored_rows(method, metric, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 12))
+    if metric != "chebyshev":
+        X[rng.random(X.shape) < 0.03] = np.nan
+    expected = hierarchy.linkage(ck.pdist(X, metric, nan_policy="pairwise"), method)
+    monkeypatch.setattr(routes, "_MOST_FOR_SMALL", 0)
+    monkeypatch.setattr(routes, "_COSTLY_DISTANCE", np.inf)
+    monkeypatch.setattr(routes, "_rows_for_every_pair", lambda n: 24)
+    assert_same_tree(ck.linkage(X, method, metric, nan_policy="pairwise"), expected)

@@ -44,7 +44,7 @@ cdef class Pairs:
         return 0
 
     def against(self, columns):
-        """The same distances, to only these rows of the other side, given in rising order."""
+        """The same distances, to only these rows of the other side; rising, if precomputed."""
         raise NotImplementedError
 
     def store(self, out, Py_ssize_t first_row, Py_ssize_t first_column):

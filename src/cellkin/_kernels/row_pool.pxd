@@ -22,7 +22,8 @@ cdef class RowPool(Points):
     cdef int[::1] old_slots
     cdef double[:, ::1] step_memory
     cdef Step* steps
-    cdef Py_ssize_t capacity, n_stored, n_loose_points, n_loose, settled, n_kept, spare_slot
+    cdef Py_ssize_t capacity, n_stored, n_loose_points, n_loose, n_displaced
+    cdef Py_ssize_t settled, n_kept, spare_slot
 
     cdef bint knows(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil
     cdef int measure_loose(self, Py_ssize_t a, Py_ssize_t b, double* raw) except -1 nogil

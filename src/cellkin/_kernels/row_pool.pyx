@@ -20,6 +20,8 @@ from cellkin._kernels.vector cimport prefetch_far
 
 # Dead slots and points that are no longer loose are cleared out when the rest fall to this share.
 cdef double LIVE_SLOTS = 0.75, LOOSE_COLUMNS = 0.85, LOOSE_PRECOMPUTED_COLUMNS = 0.98
+# A column that is out of the order of slots costs as much as this many needless ones.
+cdef double DISPLACED_COST = 4
 
 
 cdef class RowPool(Points):
@@ -123,6 +125,7 @@ cdef class RowPool(Points):
             self.n_stored += 1
         else:
             self.n_loose += 1
+            self.n_displaced += 0 if self.pairs.precomputed else <int>self.clusters[b].size
             self.next_point[self.last_point[a]] = self.clusters[b].point
             self.last_point[job.node] = self.last_point[b]
 
@@ -138,7 +141,9 @@ cdef class RowPool(Points):
         elif self.n_loose < self.n_loose_points:
             # Loose clusters of several points are looked up in the rows, which must know them.
             self.parallel(REWRITE_ROWS, self.n_stored, 64, self.n_stored * 100.0)
-        if STRIP_COLUMNS < self.n_loose_points < share * self.pairs.n_columns:
+        if STRIP_COLUMNS < self.n_loose_points and (
+            self.n_loose_points - DISPLACED_COST * self.n_displaced < share * self.pairs.n_columns
+        ):
             self.keep_loose_columns()
         return 0
 
@@ -179,9 +184,14 @@ cdef class RowPool(Points):
 
     cdef void rewrite(self, Py_ssize_t index, double* scratch) noexcept nogil:
         """Bring a row up to date, and during `compact` move it."""
-        cdef Py_ssize_t row = self.first_moved + index if self.n_kept else self.rows[index], slot
+        cdef Py_ssize_t row = self.first_moved + index if self.n_kept else self.rows[index], slot, t
         cdef double* values = row_at(self, row)
+        cdef const double* soon
         if not self.n_kept:
+            soon = row_at(self, self.rows[min(index + 2, self.n_stored - 1)])
+            for t in range(self.seen[row], self.settled):
+                prefetch_far(soon + self.steps[t].kept)
+                prefetch_far(soon + self.steps[t].dropped)
             replay(self.combine, self.steps, self.seen[row], self.settled, values)
         elif self.place[row] < self.n_stored:
             memcpy(scratch, &self.pool[row * self.old_stride], self.n_slots * sizeof(double))
@@ -191,14 +201,14 @@ cdef class RowPool(Points):
         self.seen[row] = self.settled
 
     cdef int keep_loose_columns(self) except -1 with gil:
-        cdef Py_ssize_t[::1] points = np.empty(self.n_loose_points, np.intp)
-        cdef Py_ssize_t column, kept = 0
-        for column in range(self.pairs.n_columns):
-            if self.column_slots[column] != self.spare_slot:
-                points[kept] = self.pairs.columns[column]
-                self.column_of[points[kept]] = kept
-                self.column_slots[kept] = self.column_slots[column]
-                self.column_weights[kept] = self.column_weights[column]
-                kept += 1
-        self.pairs = self.own_strip.pairs = self.pairs.against(np.asarray(points))
+        """Order them by slot, so that a row is filled from left to right, if the source allows."""
+        slots = np.asarray(self.column_slots)[:self.pairs.n_columns]
+        kept = np.flatnonzero(slots != self.spare_slot)
+        if not self.pairs.precomputed:
+            kept = kept[slots[kept].argsort(kind="stable")]
+        points, weights = np.asarray(self.pairs.columns)[kept], np.asarray(self.column_weights)
+        slots[:len(kept)], weights[:len(kept)] = slots[kept], weights[kept]
+        np.asarray(self.column_of)[points] = np.arange(len(kept))
+        self.pairs = self.own_strip.pairs = self.pairs.against(points)
+        self.n_displaced = 0
         return 0

@@ -18,7 +18,6 @@ from cellkin.cluster.routes import (
     Budget,
     Route,
     is_small,
-    kernel_bytes,
     route_for_distances,
     route_for_observations,
 )
@@ -97,7 +96,7 @@ def _tree_of_distances(source: Distances, rule: Method, budget: Budget) -> np.nd
             f'method="{rule.name}" squares the distances, but some are negative. '
             'Pass Euclidean distances, or use method="average".'
         )
-    if not is_small(budget, source.values.size * (source.values.itemsize == 4) * 8):
+    if not is_small(source, rule, budget):
         route = route_for_distances(source.pairs(), rule, budget, square=rule.centered)
         return _merge_all(route, rule, rule.centered)
     return small_tree(np.asarray(source.values, np.float64), source.n, rule, rule.centered)
@@ -110,7 +109,7 @@ def _tree_of_rows(comparison: Comparison, rule: Method, budget: Budget) -> np.nd
         tree = _tree_of_rows(comparison, METHODS["median"], budget)
         tree[:, 2] **= 2 if metric == "sqeuclidean" else 1
         return tree
-    if rule.name != "composite" and is_small(budget, kernel_bytes(comparison)):
+    if rule.name != "composite" and is_small(comparison, rule, budget):
         pairs = (comparison.squared() if rule.centered else comparison).pairs(finite=True)
         return small_tree(condensed_matrix(pairs, np.dtype(np.float64)), budget.n, rule)
     # The largest distance has the largest square, so complete linkage can do without the roots.

@@ -36,8 +36,8 @@ _FEWEST_TO_SCOUT = 2000
 _ROWS_OF_A_STRIP = 96 + 256
 # Where a scan is cheap beside the upkeep of a list, fewer neighbours are listed.
 _SHORT_LIST = 3
-# Up to here all the distances stay in cache.
-_MOST_FOR_SMALL = 2000
+# Up to here one thread on all the distances is quickest; half as far where none need be stored.
+_MOST_FOR_SMALL = 2800
 _SHARE_OF_FREE_MEMORY = 0.8
 _STRIP_BYTES, _PANEL_BYTES_PER_COLUMN = 300_000, 256
 
@@ -123,7 +123,7 @@ def route_for_observations(comparison: Comparison, method: Method, budget: Budge
     if method.name == "composite":
         budget.spend(_working_bytes(comparison, 48, 80))
         return Route(composite_space(comparison), _same)
-    held = kernel_bytes(comparison)
+    held = _kernel_bytes(comparison)
     matrix_bytes = n * (n - 1) // 2 * comparison.dtype.itemsize
     with_matrix = held + matrix_bytes + _rows_for_every_pair(n) // 2 * _row_bytes(n)
     has_centroids = _has_centroids(comparison, method)
@@ -160,12 +160,22 @@ def _scout(comparison: Comparison, budget: Budget, reserved: int) -> Route | Non
     return _route_by_centroids(comparison, single)
 
 
-def is_small(budget: Budget, beside: int) -> bool:
+def is_small(source: Comparison | Distances, method: Method, budget: Budget) -> bool:
     """Whether the tree takes the small kernel: a condensed matrix and a row for every pair."""
-    return budget.n <= _MOST_FOR_SMALL and budget.fits(beside + 8 * (budget.n + 16) ** 2)
+    if budget.n > _MOST_FOR_SMALL:
+        return False
+    matrix_free = method.name == "single"
+    if isinstance(source, Distances):
+        beside = 8 * source.values.size * (source.values.itemsize == 4)
+    else:
+        beside = _kernel_bytes(source)
+        matrix_free |= method.centered or _has_centroids(source, method)
+    if matrix_free and budget.n > _MOST_FOR_SMALL // 2:
+        return False
+    return budget.fits(beside + 8 * (budget.n + 16) ** 2)
 
 
-def kernel_bytes(comparison: Comparison) -> int:
+def _kernel_bytes(comparison: Comparison) -> int:
     size, n = _working_bytes(comparison, 24, 12), comparison.left.shape[0]
     # SciPy gets only the rows of a strip, as dense arrays.
     return size if comparison.is_native else size * min(n, _ROWS_OF_A_STRIP) // n

@@ -8,15 +8,26 @@ from cellkin._kernels import examination
 from cellkin._kernels.pairs import UndefinedDistance
 from cellkin._matrix import Block, Matrix
 from cellkin._matrix.finite import position_in
+from cellkin._parallel import map_blocks
 
 # Sums of squares of values within these sizes neither overflow nor vanish.
 SAFE_SIZE = {np.dtype(np.float64): 1e140, np.dtype(np.float32): 1e15}
+_EXAMINED_AT_ONCE = 1 << 19
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:
     """The lowest and the highest value; both NaN if any is not finite."""
     if not values.size:
         return 0, 0
+    if values.size > _EXAMINED_AT_ONCE:
+        lines = values.T if values.flags.f_contiguous else values
+        step = max(_EXAMINED_AT_ONCE * len(lines) // lines.size, 1)
+        found = map_blocks(lambda start, stop: _range_of(lines[start:stop]), len(lines), step)
+        values = np.array(found)
+    return _range_of(values)
+
+
+def _range_of(values: np.ndarray) -> tuple[float, float]:
     if values.dtype == np.float64 and values.flags.forc:
         return examination.value_range(values.ravel("K"))
     lowest, highest = float(values.min()), float(values.max())
@@ -25,18 +36,18 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
 
 def examine_values(matrix: Matrix, nan_policy: str, name: str) -> tuple[float, bool]:
     """The largest absolute value, and whether any is missing. Refuses infinities."""
+    lowest, highest = value_range(matrix.values.data if matrix.is_sparse else matrix.values)
+    if not math.isnan(highest):
+        return max(highest, -lowest), False
 
-    def examine(block: Block, rows: slice) -> tuple[float, bool]:
+    def examine(block: Block, rows: slice) -> float:
         values = block.data if matrix.is_sparse else block
-        lowest, highest = value_range(values)
-        if not math.isnan(highest):
-            return max(highest, -lowest), False
         refused = np.isinf(values) if nan_policy == "pairwise" else ~np.isfinite(values)
         if refused.any():
             raise _not_finite(matrix, block, rows.start, int(refused.argmax()), name)
-        return float(np.fmax.reduce(np.abs(values), axis=None, initial=0)), True
+        return float(np.fmax.reduce(np.abs(values), axis=None, initial=0))
 
-    return matrix.fold_rows(examine, lambda a, b: (max(a[0], b[0]), a[1] or b[1]))
+    return matrix.fold_rows(examine, max), True
 
 
 def _not_finite(matrix: Matrix, block: Block, first_row: int, index: int, name: str) -> ValueError:

@@ -115,12 +115,7 @@ def _require_copy(values: np.ndarray, count: int, max_memory: float | None) -> t
 
 def _extent(values: np.ndarray) -> tuple[float, float]:
     """The lowest value and the largest in size, or NaN if any is not finite."""
-    if values.size <= _CHECKED_AT_ONCE:
-        lowest, highest = value_range(values)
-    else:
-        step = max(_CHECKED_AT_ONCE * len(values) // values.size, 1)
-        found = map_blocks(lambda start, stop: value_range(values[start:stop]), len(values), step)
-        lowest, highest = value_range(np.array(found))
+    lowest, highest = value_range(values)
     largest = max(highest, -lowest)
     check_size(largest, _FLOAT64, "X")
     return lowest, largest
