@@ -11,8 +11,8 @@ from cellkin._kernels.row_transforms cimport (
 )
 from cellkin._kernels.tile cimport aligned_zeros
 from cellkin._kernels.vector cimport (
-    LANES, lane, prefetch, vabs, vec, vequal, vkeep, vless, vload, vmask, vmax, vmin, vselect,
-    vsplat, vstore, vsum,
+    LANES, lane, prefetch, prefetch_far, vabs, vec, vequal, vkeep, vless, vload, vmask, vmax, vmin,
+    vselect, vsplat, vstore, vsum,
 )
 
 import numpy as np
@@ -30,6 +30,7 @@ cdef enum:
     MOST_VECTORS = 8  # of sums that stay in registers
     AHEAD = 12  # how many values early a line of the table is fetched
     CACHED = 1 << 15  # doubles
+    MOST_FETCHED = 2048  # values of the next row
     STRIP = 16  # columns that are copied side by side out of Fortran order
 
 _STORAGE = {np.dtype(name): code for code, name in enumerate(("f8", "f4", "i8", "i4"))}
@@ -175,7 +176,18 @@ cdef class Reader:
         if self.how.curve == RANKS:
             to_unit_variation(self.values, n, self.width)
         vstore(self.values + n, vsplat(0))
+        if self.sparse and row + 1 < self.count:
+            self.fetch(self.starts[row + 1], self.starts[row + 2])
         return n
+
+    cdef inline void fetch(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """Have these stored values arrive while the caller works on the row before them."""
+        cdef Py_ssize_t k, index_size = 8 if self.wide_indices else 4
+        last = min(last, first + MOST_FETCHED)
+        for k in range((last - first) * self.item_size // 64):
+            prefetch_far(self.data + first * self.item_size + 64 * k)
+        for k in range((last - first) * index_size // 64):
+            prefetch_far(self.indices + first * index_size + 64 * k)
 
     def dense(self):
         result = np.empty((self.count, self.width))
