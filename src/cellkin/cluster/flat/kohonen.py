@@ -89,6 +89,8 @@ def _redeploy_units(partition: Partition, grid: np.ndarray, centers: np.ndarray)
             costs[[donor, unit]] = np.inf
             offers.append((np.inf if donor == unit else costs.min(), donor, costs.argmin()))
         cost, donor, heir = min(offers)
+        if cost >= cells[unit].error:  # No division gains more than the whole error.
+            continue
         daughters = divide(points, cells[unit])
         if cost < cells[unit].error - sum(daughter.error for daughter in daughters):
             daughters.sort(key=lambda daughter: np.square(daughter.center - means[donor]).sum())
