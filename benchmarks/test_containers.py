@@ -158,7 +158,7 @@ JOBS = {
     ),
     "`sota`": (
         lambda X, g: ck.sota(X, K),
-        "BisectingKMeans", lambda X, g: BisectingKMeans(K, random_state=0).fit(X), 1,
+        "BisectingKMeans", lambda X, g: BisectingKMeans(K, random_state=0).fit(X), 2,
     ),
     "`heatmap` of 100 genes": (
         lambda X, g: ck.heatmap(X, genes=100).save(g.png),
