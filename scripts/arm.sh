@@ -29,7 +29,8 @@ uv pip install --quiet --target "$system/packages" --compile-bytecode --only-bin
 enter_copy arm
 python setup.py --quiet --version >/dev/null # Runs Cython, which is slow under emulation.
 PYTHONPATH+=:$system/packages
-CC=${ccache:-}aarch64-linux-gnu-gcc CPPFLAGS="-idirafter $system/usr/include" build_kernels "$emulated"
+export CPPFLAGS="-I$system/usr/include/python$version -idirafter $system/usr/include"
+CC=${ccache:-}aarch64-linux-gnu-gcc build_kernels "$emulated"
 
 # Emulation is slow, so these are the quick comparisons of each kind of kernel with its oracle.
 chosen="stored_experiments or agree or equals or test_as_in_r or match or both_precisions or shared_columns
