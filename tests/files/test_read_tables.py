@@ -279,6 +279,17 @@ def test_a_table_read_in_pieces_equals_the_whole(tmp_path, monkeypatch, row, lin
         assert outcome() == whole
 
 
+def test_a_logical_column_is_spelt_alike_in_every_piece(tmp_path, monkeypatch):
+    lines = [f"g{i},{('TRUE', 'FALSE', 'NA')[i % 3]},{i},{2 * i}" for i in range(99)]
+    path = tmp_path / "counts.csv"
+    path.write_text("\n".join(["gene,coding,s1,s2", *lines]))
+    whole = ck.read(path).var["coding"]
+    monkeypatch.setattr(grid, "_FEWEST_CHARACTERS", 1)
+    monkeypatch.setattr(grid, "_PIECE_ROWS", 30)
+    assert set(whole.astype(str)) == {"True", "False", ""}
+    assert ck.read(path).var["coding"].equals(whole)
+
+
 def test_logs_of_counts_are_not_suspected_of_thousands_separators():
     logs = np.log2(np.arange(400.0).reshape(-1, 2) % 40 + 1)
     assert not may_be_thousands(logs.round(4))

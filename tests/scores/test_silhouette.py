@@ -14,7 +14,7 @@ from sklearn import metrics
 import cellkin as ck
 from cellkin.rank import unit_rows
 from cellkin.scores import silhouette as module
-from cellkin.scores.silhouette_sums import group_sums, mean_distances, silhouettes_in_each_group
+from cellkin.scores.silhouette_sums import mean_distances, silhouettes_in_each_group, unit_sums
 
 pytestmark = pytest.mark.kernels
 
@@ -144,7 +144,7 @@ def test_rows_are_left_out_by_identity(wrap):
     others = (codes == np.arange(3)[:, None]) & ~np.eye(30, dtype=bool)[:, None]
     expected = (distances[:, None] * others).sum(axis=2) / others.sum(axis=2)
     unit = unit_rows(wrap(X), "pearson")
-    sums, sizes = group_sums(unit, codes, 3), np.bincount(codes[codes >= 0])
+    sums, sizes = unit_sums(unit, codes, 3), np.bincount(codes[codes >= 0])
     assert_allclose(mean_distances(unit, codes, sums, sizes), expected, atol=1e-12)
 
 

@@ -198,6 +198,12 @@ def test_threads_change_nothing_when_memory_is_short():
     assert_array_equal(one, four)
 
 
+def test_threads_change_no_bit_of_an_average_in_little_memory():
+    condensed = pdist(np.random.default_rng(1).normal(size=(2801, 3)))
+    trees = [ck.linkage(condensed, "average", max_memory=4e6, n_jobs=n) for n in (1, 2, 4)]
+    assert_array_equal(trees[1:], trees[:1] * 2)
+
+
 def test_sparse_rows_under_scipys_metrics_are_not_charged_as_dense():
     X = sparse.random_array((2000, 300), density=0.02, format="csr", random_state=0)
     Z = ck.linkage(X, "single", "chebyshev", max_memory=5e6)

@@ -88,6 +88,16 @@ cdef inline void add_stored_columns(
         first += taken
 
 
+cdef inline double loose_points(RowPool space, const Job* job) noexcept nogil:
+    """How many points the job's parts without a row have."""
+    cdef double points = 0
+    cdef Py_ssize_t p
+    for p in range(2):
+        if job.parts[p] >= 0 and space.row_of[job.parts[p]] < 0:
+            points += space.clusters[job.parts[p]].size
+    return points
+
+
 cdef inline int add_loose_columns(
     RowPool space, Strip strip, const Job* jobs, Py_ssize_t count
 ) except -1 nogil:
@@ -95,6 +105,9 @@ cdef inline int add_loose_columns(
     cdef double[STRIP_ROWS] weights
     cdef Py_ssize_t n_points = 0, k, p, point
     for k in range(count):
+        # Where a job's points are cut sets the order of its sums, so no other job may shift that.
+        if n_points + loose_points(space, jobs + k) > STRIP_ROWS:
+            n_points = add_points(space, strip, n_points, targets, weights)
         for p in range(2):
             if jobs[k].parts[p] < 0 or space.row_of[jobs[k].parts[p]] >= 0:
                 continue

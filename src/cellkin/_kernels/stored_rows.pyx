@@ -10,7 +10,7 @@ from cellkin._kernels.clusters cimport (
 )
 from cellkin._kernels.pairs cimport Pairs, Strip
 from cellkin._kernels.row_arithmetic cimport Step
-from cellkin._kernels.row_building cimport JOBS_AT_ONCE, do_jobs
+from cellkin._kernels.row_building cimport JOBS_AT_ONCE, do_jobs, loose_points
 from cellkin._kernels.row_pool cimport Job, RowPool, row_at
 from cellkin._kernels.sift cimport set_column
 
@@ -95,11 +95,9 @@ cdef class StoredRows(RowPool):
 
     cdef int run_jobs(self, Py_ssize_t count) except -1 nogil:
         cdef double points = 0
-        cdef Py_ssize_t k, part
+        cdef Py_ssize_t k
         for k in range(count):
-            for part in self.jobs[k].parts:
-                if part >= 0 and self.row_of[part] < 0:
-                    points += self.clusters[part].size
+            points += loose_points(self, self.jobs + k)
         return self.parallel(
             SCAN_QUERIES, count, self.query_block(count, self.threads, self.at_once),
             points * self.cost * self.pairs.n_columns + count * self.n_slots,

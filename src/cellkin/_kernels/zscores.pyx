@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY
 
+from cellkin._kernels.normal_equations cimport load_genes
 from cellkin._kernels.vector cimport (
     LANES, as_bits, from_bits, prefetch, vany, vec, vequal, vkeep, vless, vload, vmax, vmin,
     vsplat, vsqrt, vstore,
@@ -24,16 +25,6 @@ cdef struct Strip:
     double[WIDTH] low, high, count, scale, mean, squares
 
 
-cdef inline vec load(const double* values, Py_ssize_t available) noexcept nogil:
-    cdef double[LANES] part
-    cdef Py_ssize_t j
-    if available >= LANES:
-        return vload(values)
-    for j in range(LANES):
-        part[j] = values[min(j, available - 1)]
-    return vload(part)
-
-
 cdef inline void accumulate(Step step, Strip* s) noexcept nogil:
     """One pass over the values that are not NaN. Pass a constant for `step`."""
     cdef Py_ssize_t tile, v, i, j
@@ -48,7 +39,7 @@ cdef inline void accumulate(Step step, Strip* s) noexcept nogil:
             scale, mean = vload(s.scale + j), vload(s.mean + j)
             for i in range(tile * ROWS, min(tile * ROWS + ROWS, s.height)):
                 prefetch(s.values + min(i + ROWS, s.height - 1) * s.stride + j)
-                x = load(s.values + i * s.stride + j, s.width - j)
+                x = load_genes(s.values + i * s.stride + j, s.width - j)
                 if step == EXTREMES:
                     low, high, term = vmin(x, low), vmax(x, high), vsplat(1)
                 elif step == SUMS:

@@ -113,7 +113,7 @@ class Grid:
             index_col=False,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=MISSING,
+            na_values=dict.fromkeys(set(range(width)) - set(text), MISSING),
             converters=dict.fromkeys(text, str),
             low_memory=False,
         )
@@ -147,7 +147,10 @@ def _parsed(pieces: list[bytes], parse: Callable[..., pd.DataFrame], zeros: str)
         with suppress(pd.errors.ParserError):
             frames = map_blocks(parse_piece, len(pieces), 1)
             kinds = {"".join(dtype.kind for dtype in frame.dtypes) for frame in frames}
-            if len({kind.replace("i", "f") for kind in kinds}) == 1:
+            # Below the zeros, TRUE and FALSE are text.
+            texts = frames[0].select_dtypes(exclude="number").items()
+            logical = any(pd.api.types.infer_dtype(column) == "boolean" for _, column in texts)
+            if len({kind.replace("i", "f") for kind in kinds}) == 1 and not logical:
                 return pd.concat(frames, ignore_index=True)
     return parse(io.BytesIO(b"".join(pieces)))
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cellkin._matrix import Matrix, MatrixLike, as_matrix
 from cellkin._matrix.expression import RowSummary, as_counts
 from cellkin._matrix.features import Features
+from cellkin._matrix.sums import group_sums
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
 
@@ -85,7 +86,7 @@ def is_constant_within(column: pd.Series, codes: NDArray[np.intp], first: NDArra
 
 def summed_rows(matrix: Matrix, codes: NDArray[np.intp], n_sums: int) -> NDArray[np.float64]:
     _require_room(matrix, n_sums)
-    return Features(matrix).group_moments(codes, n_sums)[0]
+    return group_sums(matrix, codes, n_sums)[0]
 
 
 def _require_room(matrix: Matrix, n_sums: int) -> None:

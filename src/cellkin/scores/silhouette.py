@@ -14,7 +14,7 @@ from cellkin.distance.metrics import Metric
 from cellkin.distance.precomputed import from_square
 from cellkin.distance.strips import rows_per_block
 from cellkin.rank import unit_rows
-from cellkin.scores.silhouette_sums import group_sums, mean_distances, means_of_others, silhouette
+from cellkin.scores.silhouette_sums import mean_distances, means_of_others, silhouette, unit_sums
 
 _LABEL = "Silhouettes"
 
@@ -85,7 +85,7 @@ def _from_unit_sums(
     def add(block: Block, rows: slice) -> np.ndarray:
         unit = unit_rows(block, metric)
         constant[rows] = unit.constant
-        return group_sums(unit, codes[rows], len(sizes))
+        return unit_sums(unit, codes[rows], len(sizes))
 
     def measure(block: Block, rows: slice) -> None:
         distances[rows] = mean_distances(unit_rows(block, metric), codes[rows], sums, sizes)

@@ -14,7 +14,7 @@ from cellkin.rank import UnitRows
 _NOISE = 1e-13
 
 
-def group_sums(unit: UnitRows, codes: np.ndarray, n_groups: int) -> np.ndarray:
+def unit_sums(unit: UnitRows, codes: np.ndarray, n_groups: int) -> np.ndarray:
     """A block's sum of unit rows for each group: (groups, columns). These add over blocks."""
     rows, codes = _kernel_rows(unit), np.ascontiguousarray(codes, np.intp)
     nowhere = np.full(rows.count, -1, np.intp)
