@@ -223,7 +223,7 @@ def test_other_worksheets_are_named(tmp_path):
     ("content", "message"),
     [
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"\x89HDF and no more", "damaged"),
     ],
