@@ -1,5 +1,5 @@
 from enum import IntEnum
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -9,6 +9,7 @@ class Curve(IntEnum):
     ROOT = 2
     RANKS = 3
 
+@final
 class Reader:
     count: int
     width: int
