@@ -45,7 +45,7 @@ def main(names):
     page = tables.PAGE.read_text(encoding="utf-8")
     rows = tables.rows_in(page)
     missed = [line for line in rows if tables.MISSED in line]
-    summary = f"{machine()}\n{len(rows) - len(missed)} of the {len(rows)} rows meet their goal."
+    summary = f"{machine()}\n{len(missed)} of the {len(rows)} rows miss their goal."
     tables.PAGE.write_text(tables.with_section(page, "summary", summary), encoding="utf-8")
     print("", summary, "", *tables.HEADER, *missed, sep="\n")
     print(f"\nTook {(time.perf_counter() - start) / 60:.0f} minutes.")

@@ -63,7 +63,7 @@ PORTS = {
 def test_ports(race, method, n_samples):
     adata, (name, port) = experiment(n_samples), PORTS[method]
     with warnings.catch_warnings(action="ignore"):
-        port(adata[:, :300].copy())  # Imports and compilation are not timed.
+        port(experiment(12)[:, :3000].copy())  # Imports and compilation are not timed.
         race(job(method, f"{n_samples} x 20,000"), call(adata, method), {name: lambda: port(adata)})
 
 

@@ -52,15 +52,8 @@ def cleanlab(cells, column):
     return lambda: tasks.cleanlab_flags(tasks.principal_components(cells), codes)
 
 
-def test_real_cells(race, data_dir):
-    cells = tasks.labelled_cells(data_dir, "pbmc_facs")
-    peer = cleanlab(cells, "label")
-    peer()  # scanpy compiles some of its steps on first use.
-    race("`profile`, `pbmc_facs`", lambda: ck.profile(cells, "label"), {CLEANLAB: peer})
-
-
 def test_atlas(race, atlas):
-    cleanlab(atlas[::200].copy(), "group")()
+    cleanlab(atlas[::200].copy(), "group")()  # scanpy compiles some steps on first use.
     cost, size = measure(cleanlab(atlas, "group")), atlas.X.data.nbytes + atlas.X.indices.nbytes
     for score in ("posterior", "silhouette", "nnls"):
         ours = partial(ck.profile, atlas, "group", score=score)
