@@ -37,8 +37,10 @@ def browser():
     if executable is None:
         pytest.skip("chromium is not on PATH")
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    # Chromium cannot start with AddressSanitizer's library preloaded.
+    variables = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=flags)
+        browser = playwright.chromium.launch(executable_path=executable, args=flags, env=variables)
         yield browser
         browser.close()
 

@@ -128,7 +128,8 @@ def test_saving_changes_nothing(cells, new, tmp_path, named):
 def test_other_versions_and_damage_are_refused(reference, tmp_path, key, value, message):
     reference.save(tmp_path / "reference.h5ad")
     with h5py.File(tmp_path / "reference.h5ad", "r+") as file:
-        anndata.io.write_elem(file, f"uns/cellkin_reference/{key}", value)
+        group, _, name = f"uns/cellkin_reference/{key}".rpartition("/")
+        anndata.io.write_elem(file[group], name, value)
     with pytest.raises(ValueError, match=message):
         ck.Reference.load(tmp_path / "reference.h5ad")
 
