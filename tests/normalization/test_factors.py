@@ -141,3 +141,11 @@ def test_bad_options_of_log_cpm(options, message):
 def test_a_result_too_large_to_hold_is_refused():
     with pytest.raises(MemoryError, match="genes="):
         ck.log_cpm(sparse.eye_array(2_000_000, format="csr"), data="cells")
+
+
+@pytest.mark.parametrize("method", ["edger", "edger_glm", "voom", "limma_trend"])
+def test_nearly_zero_values_cannot_pass_for_a_library(method):
+    counts = np.random.default_rng(0).poisson(40, (6, 50)).astype(float)
+    counts[4, 5:] = 1e-170
+    with pytest.raises(ValueError, match="between samples 4 and"):
+        ck.differential_expression(counts, list("aaabbb"), method=method)

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster, futures_of, get_task_stream, wait
 
 import cellkin as ck
-from cellkin._matrix import dask_arrays
+from cellkin._matrix import as_matrix, dask_arrays
 from tests.streaming.conftest import lazy_chunks, with_values
 from tests.streaming.same import CALLS, assert_same, profiled
 
@@ -63,7 +63,8 @@ def test_chunks_stay_where_they_are_read(cells, client, tmp_path):
 
     many = anndata.AnnData(cells.X[np.tile(np.arange(cells.n_obs), 8)])  # far larger than its sums
     values, before = lazy_chunks(many, tmp_path, rows=200).X[:, :-1], sent()
-    ck.pseudobulk(values, np.zeros(many.n_obs))
+    stored = as_matrix(values, stream=True).fold_rows(lambda block, rows: block.nnz)
+    assert stored == many.X[:, :-1].nnz
     assert sent() - before < 0.1 * (many.X.data.nbytes + many.X.indices.nbytes)
 
 

@@ -19,6 +19,7 @@ from cellkin.normalization.libraries import (
 
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 _SAME_PROPORTIONS = 1e-6
+_MOST_LOG2_BETWEEN_FACTORS = 40
 
 
 def tmm_factors(
@@ -67,7 +68,14 @@ def trimmed_means(matrix: Matrix, totals: Floats, method: str = "tmm") -> Floats
         pairs = _pair_singletons(_dense_row(matrix, counts, columns), reference)
         return _trimmed_mean_of_pairs(*pairs, totals[row], totals[chosen])
 
-    factors = np.exp2(each_row(matrix, log_factor))
+    logs = each_row(matrix, log_factor)
+    if np.ptp(logs) > _MOST_LOG2_BETWEEN_FACTORS:
+        low, high = (matrix.row_label(int(row)) for row in (logs.argmin(), logs.argmax()))
+        raise ValueError(
+            f"The values cannot be counts: most genes differ over a trillion times between samples "
+            f"{low} and {high}. Set values that are nearly zero to 0."
+        )
+    factors = np.exp2(logs)
     return factors / geometric_mean(factors)
 
 
