@@ -3,8 +3,10 @@ from functools import cache
 import fastcluster
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
+from sklearn.metrics import pairwise_distances
 
 import cellkin as ck
 from benchmarks import inputs
@@ -77,6 +79,21 @@ def test_log_counts(race, data_dir, method):
     X = inputs.log_cells(data_dir / "single_cell/pbmc_facs.h5ad", 3000, 2000)
     job = f"`linkage` {method}, log counts of cells, 3,000 x 2,000"
     race(job, lambda: ck.linkage(X, method), fastest_peer(X, method), 10)
+
+
+@pytest.mark.parametrize(
+    ("method", "metric"), [("ward", "euclidean"), ("average", "cosine"), ("centroid", "euclidean")]
+)
+def test_sparse_cells(race, data_dir, method, metric):
+    """Too many for a small matrix. From the rows, fastcluster would take a minute."""
+    X = sparse.csr_array(inputs.log_cells(data_dir / "single_cell/kang_8donors.h5ad", 12_000, 1000))
+
+    def by_blas():
+        distances = squareform(pairwise_distances(X.toarray(), metric=metric), checks=False)
+        return fastcluster.linkage(distances, method)
+
+    job = f"`linkage` {method}, {metric}, sparse log counts of cells, 12,000 x 1,000"
+    race(job, lambda: ck.linkage(X, method, metric), {"scikit-learn + fastcluster": by_blas})
 
 
 @pytest.mark.parametrize(("n", "target"), [(100, 1), (1000, 2)])

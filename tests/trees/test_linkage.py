@@ -34,7 +34,9 @@ def trees_by_every_route(X, square, method, metric, monkeypatch):
         yield ck.linkage(X, method, metric, n_jobs=2)  # Without options it would be a small call.
         patch.setattr(routes, "_SMALL_MATRIX", 0)
         patch.setattr(routes, "_COSTLY_DISTANCE", np.inf)
-        yield ck.linkage(sparse.csr_array(X), method, metric)
+        for row_bytes in (20, 0):  # Stored rows, then centroids.
+            patch.setattr(routes, "_ROW_BYTES_PER_NONZERO", row_bytes)
+            yield ck.linkage(sparse.csr_array(X), method, metric)
         patch.setattr(routes, "_has_centroids", lambda *_: False)
         patch.setattr(routes, "_rows_for_every_pair", lambda n: 8)
         yield ck.linkage(X, method, metric)

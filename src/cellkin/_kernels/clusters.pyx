@@ -28,6 +28,7 @@ cdef class Space:
         self.n = self.n_slots = n
         self.by_size, self.ward, self.spread_sign = by_size, ward, spread_sign
         self.cost, self.run, self.list_length, self.threads = cost, run, LIST_LENGTH, 1
+        self.lone_scan = 1
         self.merge_rows = self.merges = np.empty((n - 1, 3))
         self.node_at = np.arange(n)
         self.memory = np.empty(2 * n * sizeof(Cluster), np.uint8)

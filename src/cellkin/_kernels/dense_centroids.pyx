@@ -75,6 +75,7 @@ cdef class DenseCentroids(Centroids):
         cost = 0.3 + width / 50
         Centroids.__init__(self, rows.shape, largest, 0, by_size, ward, add_spread, cost, run)
         self.rows, self.origin = rows, origin
+        self.lone_scan = 4 if ward else 1  # Under the others a hub grows, which suits the chain.
         self.moves = np.zeros((n + 1, width))  # The last row stays zero.
         self.rounded = np.empty((n, width), np.float32)
         self.panels = aligned_zeros((n + PANEL) * width)

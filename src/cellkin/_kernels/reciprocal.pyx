@@ -14,7 +14,8 @@ from cellkin._kernels.clusters cimport (
     Cluster, Space, drop_first, insert, is_alive, key, root_of,
 )
 
-# Each merge earns this many scans, and the bookkeeping of a round costs about as much as these.
+# A merge earns the lone scans that the chain would make for it. The bookkeeping of a round costs
+# about as much as so many scans among others.
 cdef Py_ssize_t SCANS_PER_MERGE = 4, SCANS_PER_ROUND = 32
 
 cdef struct Candidate:
@@ -138,7 +139,7 @@ cdef class Merger:
                     n_wanted += 1
         self.space.merge(self.chosen, n_pairs)
         self.space.scan(self.wanted, n_wanted)
-        credit[0] += SCANS_PER_MERGE * n_pairs - n_wanted - SCANS_PER_ROUND
+        credit[0] += SCANS_PER_MERGE * self.space.lone_scan * n_pairs - n_wanted - SCANS_PER_ROUND
         return 0
 
     cdef int follow_chain(self, Py_ssize_t n_merges) except -1 nogil:
@@ -173,7 +174,7 @@ def merge_reciprocal(Space space, report):
     with nogil:
         while space.n_merges < space.n - 1:
             if credit < 0:
-                merger.follow_chain(4 * SCANS_PER_ROUND - credit)
+                merger.follow_chain(4 * SCANS_PER_ROUND - credit // space.lone_scan)
                 credit = 0
             else:
                 merger.run_round(&credit)

@@ -36,6 +36,7 @@ cdef class SparseCentroids(Centroids):
         Centroids.__init__(
             self, rows.shape, largest, rows.shape[1] * SPREAD, by_size, ward, add_spread, cost, run
         )
+        self.lone_scan = 16
         self.indices, self.values = rows.indices, np.multiply(rows.values, self.scale)
         self.centroids = <Centroid*>calloc(self.n, sizeof(Centroid))
         if self.centroids == NULL:

@@ -32,6 +32,8 @@ _COSTLY_DISTANCE = 5
 _SMALL_MATRIX, _WIDE_ROWS = 256 << 20, 200
 # With fewer stored rows than one for this many points, the time stops being quadratic.
 _MOST_POINTS_PER_ROW = 256
+# Sparse centroids are scanned slowly, so stored rows are quicker if there is one for so many points.
+_MOST_POINTS_PER_SPARSE_ROW, _ROW_BYTES_PER_NONZERO = 16, 20
 _FEWEST_TO_SCOUT = 2000
 _ROWS_OF_A_STRIP = 96 + 256
 # Where a scan is cheap beside the upkeep of a list, fewer neighbours are listed.
@@ -106,12 +108,14 @@ class Budget:
         self.spent += size
 
 
-def route_for_distances(pairs: Pairs, method: Method, budget: Budget, square: bool) -> Route:
+def route_for_distances(
+    pairs: Pairs, method: Method, budget: Budget, square: bool, most_rows: int = _MOST_ROWS
+) -> Route:
     """A centered method needs squared distances; with `square`, `pairs` gives plain ones."""
     rule = method.combine, method.by_size, method.name == "ward", method.centered, square
     if method.name == "single":
         return Route(Points(pairs, map_blocks), _same)
-    row_bytes, enough = _row_bytes(budget.n), _rows_for_every_pair(budget.n)
+    row_bytes, enough = _row_bytes(budget.n), min(_rows_for_every_pair(budget.n), most_rows)
     capacity = max(int(budget.affordable(enough * row_bytes) // row_bytes), _fewest_rows(budget.n))
     budget.spend(capacity * row_bytes)
     return Route(StoredRows(pairs, capacity, *rule, map_blocks), _same)
@@ -132,10 +136,14 @@ def route_for_observations(comparison: Comparison, method: Method, budget: Budge
     else:
         wants_matrix = True
     takes_matrix = wants_matrix and budget.fits(with_matrix)
-    if has_centroids and not takes_matrix:
-        budget.spend(_working_bytes(comparison, 24, 32))
-        return _route_by_centroids(comparison, method)
     least = 0 if method.name == "single" else _fewest_rows(n) * _row_bytes(n)
+    most_rows = _MOST_ROWS
+    if has_centroids and not takes_matrix:
+        most_rows = _rows_in_place_of_centroids(comparison, method)
+        least = n // _MOST_POINTS_PER_SPARSE_ROW * _row_bytes(n) + least
+        if most_rows * _row_bytes(n) < least or not budget.fits(held + least):
+            budget.spend(_working_bytes(comparison, 24, 32))
+            return _route_by_centroids(comparison, method)
     budget.require(held + least)
     budget.spend(held)
     pairs = comparison.pairs(finite=True)
@@ -144,7 +152,15 @@ def route_for_observations(comparison: Comparison, method: Method, budget: Budge
         pairs = Precomputed(condensed_matrix(pairs, comparison.dtype), n)
         return route_for_distances(pairs, method, budget, square=False)
     scout = _scout(comparison, budget, least)
-    return route_for_distances(pairs, method, budget, square=False)._replace(scout=scout)
+    return route_for_distances(pairs, method, budget, False, most_rows)._replace(scout=scout)
+
+
+def _rows_in_place_of_centroids(comparison: Comparison, method: Method) -> int:
+    """For sparse rows, as many as fit in a small matrix or in the memory of the centroids."""
+    if not comparison.is_sparse or method.name == "single":
+        return 0
+    size = max(_SMALL_MATRIX, _ROW_BYTES_PER_NONZERO * comparison.n_nonzero)
+    return size // _row_bytes(comparison.left.shape[0])
 
 
 def _scout(comparison: Comparison, budget: Budget, reserved: int) -> Route | None:
