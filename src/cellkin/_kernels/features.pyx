@@ -1,21 +1,22 @@
 """Passes over the non-zero values of a row block, chosen and transformed a row at a time."""
 
 cimport cython
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from cellkin._kernels.lines cimport dot
+from cellkin._kernels.row_tallies cimport MOMENTS, REACHED, SUMMARY, Tally, tally
 from cellkin._kernels.row_transforms cimport (
     BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather, index,
     to_unit_variation, transform, transform_counts, working,
 )
 from cellkin._kernels.tile cimport aligned_zeros
 from cellkin._kernels.vector cimport (
-    LANES, lane, prefetch, prefetch_far, vabs, vec, vequal, vkeep, vless, vload, vmask, vmax, vmin,
-    vselect, vsplat, vstore, vsum,
+    LANES, prefetch, prefetch_far, vec, vload, vsplat, vstore, vsum,
 )
 
 import numpy as np
+
+from cellkin._kernels.widening import widen
 
 cpdef enum Curve:
     LINEAR = TO_LINEAR
@@ -31,41 +32,12 @@ cdef enum:
     AHEAD = 12  # how many values early a line of the table is fetched
     CACHED = 1 << 15  # doubles
     MOST_FETCHED = 2048  # values of the next row
-    STRIP = 16  # columns that are copied side by side out of Fortran order
 
 _STORAGE = {np.dtype(name): code for code, name in enumerate(("f8", "f4", "i8", "i4"))}
 
 
 cdef size_t address(array):
     return array.ctypes.data
-
-
-cdef void copy_by_strips(const index[:, :] block, index[:, ::1] out) noexcept nogil:
-    cdef Py_ssize_t strip, i, j
-    for strip in range((block.shape[1] + STRIP - 1) // STRIP):
-        for i in range(block.shape[0]):
-            for j in range(strip * STRIP, min(strip * STRIP + STRIP, block.shape[1])):
-                out[i, j] = block[i, j]
-
-
-cdef object with_whole_rows(block):
-    """The block, or a copy if the values of a row are not adjacent. They take 4 or 8 bytes."""
-    cdef const int32_t[:, :] narrow
-    cdef const int64_t[:, :] wide
-    cdef int32_t[:, ::1] narrow_out
-    cdef int64_t[:, ::1] wide_out
-    if block.strides[1] == block.itemsize:
-        return block
-    result = np.empty(block.shape, block.dtype)
-    if block.itemsize == 4:
-        narrow, narrow_out = block.view(np.int32), result.view(np.int32)
-        with nogil:
-            copy_by_strips(narrow, narrow_out)
-    else:
-        wide, wide_out = block.view(np.int64), result.view(np.int64)
-        with nogil:
-            copy_by_strips(wide, wide_out)
-    return result
 
 
 cdef inline Py_ssize_t gather_stored(
@@ -117,6 +89,8 @@ cdef class Reader:
         self.count, self.n_columns = block.shape
         self.sparse = not isinstance(block, np.ndarray)
         data = block.data if self.sparse else block
+        if not self.sparse and data.strides[1] != data.itemsize:
+            data = widen(data)
         dtype = data.dtype if data.dtype in _STORAGE else np.dtype(np.float64)
         data = np.require(data, dtype, ["C", "A"] if self.sparse else ["A"])
         self.storage, self.item_size = _STORAGE[dtype], dtype.itemsize
@@ -126,7 +100,6 @@ cdef class Reader:
             self.indices, self.wide_indices = <const char*>address(indices), indices.itemsize == 8
             self.starts = block.indptr.astype(np.int64)
         else:
-            data = with_whole_rows(data)
             self.row_step = data.strides[0]
         self.width = self.n_columns if places is None else width
         self.whole = not self.sparse and places is None and curve != RANKS and not counts
@@ -138,10 +111,11 @@ cdef class Reader:
             self.chosen, self.n_columns = <const int32_t*>address(indices), len(indices)
         self.transforms = scale is not None or curve == RANKS
         self.by_table = counts and (curve == RANKS or scale is not None and curve != LINEAR)
-        cdef Py_ssize_t room = self.width + LANES + BATCH
-        doubles, integers = np.empty(6 * room), np.zeros(3 * room, np.int32)
+        cdef Py_ssize_t room = (self.width + LANES + BATCH + 15) // 16 * 16
+        doubles, integers = np.empty(6 * room + 8), np.zeros(3 * room, np.int32)
         self.owners, self.data = (data, indices, doubles, integers), <const char*>address(data)
         self.values, self.own_columns = <double*>address(doubles), <int32_t*>address(integers)
+        self.values += (-<size_t>self.values) % 64 // sizeof(double)
         self.counts, self.offsets = self.own_columns + room, self.own_columns + 2 * room
         self.large = self.values + room
         self.how.curve, self.how.undo_log, self.how.width = curve, undo_log, self.width
@@ -211,6 +185,23 @@ cdef class Reader:
                 for k in range(n):
                     line[self.columns[k]] = values[k] * factor + offset
 
+    cdef inline void tally(self, Tally kind, Py_ssize_t row, double bar, void* out) noexcept nogil:
+        cdef Py_ssize_t n = self.n_columns
+        cdef const char* data = self.data + row * self.row_step
+        if not self.whole:
+            n = self.read(row)
+            tally(kind, self.values, self.columns, n, bar, out)
+        elif self.transforms:
+            tally(kind, self.values, NULL, self.read(row, True), bar, out)
+        elif self.storage == FLOAT64:
+            tally(kind, <const double*>data, NULL, n, bar, out)
+        elif self.storage == FLOAT32:
+            tally(kind, <const float*>data, NULL, n, bar, out)
+        elif self.storage == INT64:
+            tally(kind, <const int64_t*>data, NULL, n, bar, out)
+        else:
+            tally(kind, <const int32_t*>data, NULL, n, bar, out)
+
     def summaries(self):
         """The fields of `RowSummary`, for each row."""
         result = np.empty((self.count, 7))
@@ -218,31 +209,18 @@ cdef class Reader:
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                summarize(self.values, self.read(i, self.whole), &out[i, 0])
+                self.tally(SUMMARY, i, 0, &out[i, 0])
         return result
 
     def times_reached(self, const double[::1] least):
         """For each feature, how many rows have a non-zero value of at least `least[row]`."""
-        result = np.zeros(self.width, np.int32)
+        result = np.zeros(self.width + 1, np.int32)
         cdef int32_t[::1] counts = result
-        cdef int32_t* reached = self.counts
-        cdef Py_ssize_t i, k, n
-        cdef double bar
-        cdef const double* values = self.values
-        cdef const int32_t* columns
+        cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                n, bar = self.read(i, self.whole), least[i]
-                columns = self.columns
-                for k in range(n):
-                    reached[k] = (values[k] >= bar) & (values[k] != 0)
-                if self.whole:
-                    for k in range(n):
-                        counts[k] += reached[k]
-                    continue
-                for k in range(n):
-                    counts[columns[k]] += reached[k]
-        return result.astype(np.int64)
+                self.tally(REACHED, i, least[i], &counts[0])
+        return result[:self.width].astype(np.int64)
 
     def group_moments(self, const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
         """Sums and sums of squares (groups, width, 2), without the rows whose code is -1."""
@@ -250,18 +228,11 @@ cdef class Reader:
         cdef double[:, :, ::1] out = result
         # Going group by group keeps the sums in the cache.
         cdef const Py_ssize_t[::1] order = np.argsort(codes, kind="stable")
-        cdef Py_ssize_t i, n
-        cdef double* sums
+        cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                if codes[order[i]] < 0:
-                    continue
-                sums = &out[codes[order[i]], 0, 0]
-                n = self.read(order[i], self.whole)
-                if self.whole:
-                    add_moments(sums, self.values, NULL, n, True)
-                else:
-                    add_moments(sums, self.values, self.columns, n, False)
+                if codes[order[i]] >= 0:
+                    self.tally(MOMENTS, order[i], 0, &out[codes[order[i]], 0, 0])
         return result
 
     def own_products(self, const Py_ssize_t[::1] codes, const double[:, ::1] profiles):
@@ -303,18 +274,6 @@ def padded(table):
     return wide
 
 
-cdef inline void add_moments(
-    double* sums, const double* values, const int32_t* columns, Py_ssize_t n, bint whole
-) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef double* pair
-    cdef double value
-    for k in range(n):
-        pair, value = sums + 2 * (k if whole else <Py_ssize_t>columns[k]), values[k]
-        pair[0] += value
-        pair[1] += value * value
-
-
 cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
     cdef vec sums = vsplat(0)
     cdef Py_ssize_t k
@@ -337,29 +296,6 @@ cdef inline double weigh(
     for k in range(n - n % 4, n):
         sums[0] += (values[k] * values[k] if square else values[k]) * weights[columns[k]]
     return sums[0] + sums[1] + sums[2] + sums[3]
-
-
-cdef inline void summarize(const double* values, Py_ssize_t n, double* out) noexcept nogil:
-    cdef vec zero = vsplat(0), one = vsplat(1), none = vsplat(INFINITY), least = none, v, size
-    cdef vec total = zero, low = zero, high = zero, nonzero = zero, fractional = zero, bad = zero
-    cdef double whole = 2.0 ** 52  # adding it rounds to an integer; no larger value is fractional
-    cdef vmask finite
-    cdef Py_ssize_t k
-    for k in range((n + LANES - 1) // LANES):
-        v = vload(values + k * LANES)
-        finite = vequal(v - v, zero)
-        v = vkeep(finite, v)
-        size = vmin(vabs(v), vsplat(whole))
-        total, low, high = total + v, vmin(v, low), vmax(v, high)
-        least = vmin(vselect(vless(zero, v), v, none), least)
-        nonzero = nonzero + vkeep(vless(zero, size), one)
-        fractional = fractional + vkeep(~vequal((size + whole) - whole, size), one)
-        bad = bad + vkeep(~finite, one)
-    out[0], out[1], out[2], out[6] = vsum(total), 0, 0, INFINITY
-    for k in range(LANES):
-        out[1], out[2] = min(out[1], lane(low, k)), max(out[2], lane(high, k))
-        out[6] = min(out[6], lane(least, k))
-    out[3], out[4], out[5] = vsum(nonzero), vsum(fractional), vsum(bad)
 
 
 cdef inline int multiply(

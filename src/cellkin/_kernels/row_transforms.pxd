@@ -46,6 +46,14 @@ cdef struct Transform:
     double* rank_work
 
 
+cdef inline vec widened(const stored* values) noexcept nogil:
+    cdef double[LANES] wide
+    cdef int k
+    for k in range(LANES):
+        wide[k] = <double>values[k]
+    return vload(wide)
+
+
 cdef inline bint not_zero(stored value) noexcept nogil:
     """By the bits other than the sign, which is quicker than comparing floats, and true of NaN."""
     cdef uint64_t bits = 0

@@ -74,7 +74,9 @@ static inline vec vsqrt(vec v) { EACH_LANE lane(v, i) = sqrt(lane(v, i)); return
 #if defined(X86) && defined(__AVX512F__)
 #define vsum(v) X86(reduce_add)(v)
 #define vlowest(v) X86(reduce_min)(v)
+static inline vec vzip(vec a, vec b, int half) { vmask from; EACH_LANE from[i] = i % 2 * LANES + (i + half * LANES) / 2; return X86(permutex2var)(a, (__m512i)from, b); }
 #else
+static inline vec vzip(vec a, vec b, int half) { vec v; EACH_LANE lane(v, i) = lane(i & 1 ? b : a, (i + half * LANES) / 2); return v; }
 static inline real vsum(vec v) { real s = 0; EACH_LANE s += lane(v, i); return s; }
 static inline real vlowest(vec v) { real s = lane(v, 0); EACH_LANE s = lane(v, i) < s ? lane(v, i) : s; return s; }
 #endif

@@ -19,6 +19,7 @@ cdef extern from "vector.h" nogil:
     vec vsqrt(vec v)
     vec vmin(vec a, vec b)  # b where either is NaN
     vec vmax(vec a, vec b)
+    vec vzip(vec a, vec b, int half)  # the lanes of that half (0 or 1) of each, in turn
 
     vmask vless(vec a, vec b)
     vmask vequal(vec a, vec b)

@@ -32,7 +32,7 @@ _COSTLY_DISTANCE = 5
 _SMALL_MATRIX, _WIDE_ROWS = 256 << 20, 200
 # With fewer stored rows than one for this many points, the time stops being quadratic.
 _MOST_POINTS_PER_ROW = 256
-# Sparse centroids are scanned slowly, so stored rows are quicker if there is one for so many points.
+# Sparse centroids are slow to scan: stored rows beat them, given one for so many points.
 _MOST_POINTS_PER_SPARSE_ROW, _ROW_BYTES_PER_NONZERO = 16, 20
 _FEWEST_TO_SCOUT = 2000
 _ROWS_OF_A_STRIP = 96 + 256

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellkin._kernels import sparse_rows
+from cellkin._kernels.widening import widen
 from cellkin._matrix import Block, Matrix
 from cellkin._memory import require_memory
 from cellkin._parallel import map_blocks
@@ -61,7 +62,7 @@ def dense_form(
 
     def convert(block: Block, rows: slice) -> None:
         exact = result[rows] if dtype == np.float64 else np.empty(block.shape)
-        exact[:] = block.toarray() if matrix.is_sparse else block
+        widen(block.toarray() if matrix.is_sparse else block, exact)
         if unit:
             indptr = dense_indptr(*exact.shape)
             constant[rows] = make_unit(exact.reshape(-1), indptr, exact.shape[1], metric)[1]
@@ -123,11 +124,10 @@ def _compressed(matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     indptr = np.zeros(matrix.shape[0] + 1, np.int64)
 
     def count(block: Block, rows: slice) -> None:
-        sparse_rows.count_nonzeros(np.ascontiguousarray(block, np.float64), indptr[1:][rows])
+        sparse_rows.count_nonzeros(widen(block), indptr[1:][rows])
 
     def compress(block: Block, rows: slice) -> None:
-        block = np.ascontiguousarray(block, np.float64)
-        sparse_rows.compress(block, indptr[rows.start :], indices, values)
+        sparse_rows.compress(widen(block), indptr[rows.start :], indices, values)
 
     matrix.map_rows(count)
     np.cumsum(indptr, out=indptr)

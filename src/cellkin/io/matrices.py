@@ -56,8 +56,9 @@ def read_table(
     transpose: bool | None,
     decimal: str | None,
     strand: str,
+    genes: pd.Index | None,
 ) -> AnnData:
-    """`sample_names` are those that a sample sheet may be using."""
+    """`sample_names` are those that a sample sheet may be using; `genes`, an earlier file's."""
     grid = Grid(path)
     layout = find_layout(grid, sample_names)
     width = max(len(layout.header), *(len(row.cells) for row in layout.body))
@@ -65,7 +66,10 @@ def read_table(
     frame = grid.body(layout.body[0].start, width, [layout.name_column])
     all_names = frame.pop(layout.name_column).to_numpy()
     kept = _rows_with_data(frame, all_names, layout, sample_names)
-    frame, names = frame if kept.all() else frame[kept], pd.Index(all_names[kept])
+    frame, all_names = (frame, all_names) if kept.all() else (frame[kept], all_names[kept])
+    names = pd.Index(all_names)
+    if genes is not None and genes.tolist() == all_names.tolist():
+        names = genes  # A thousand files of one sample each would hold gigabytes of equal names.
     if transpose is None:
         transpose = layout.format == "table" and (
             names.isin(sample_names).mean() > max(0.5, pd.Index(header).isin(sample_names).mean())

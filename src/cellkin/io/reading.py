@@ -106,8 +106,14 @@ def read(
                 elif starts_with(path, HDF5):
                     part = read_hdf5(path, genome, backed)
                 else:
+                    genes = parts[0].var_names if parts else None
                     part = read_table(
-                        path, names, transpose=transpose, decimal=decimal, strand=strand
+                        path,
+                        names,
+                        transpose=transpose,
+                        decimal=decimal,
+                        strand=strand,
+                        genes=genes,
                     )
             parts.append(part)
     adata = parts[0] if len(parts) == 1 else _join(parts, paths)

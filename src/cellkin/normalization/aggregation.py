@@ -56,16 +56,16 @@ def pseudobulk(
         (sums, _), summaries = Features(matrix).moments_and_summaries(codes, len(first))
         counts = as_counts(matrix, "pseudobulk", rows=RowSummary(*summaries.T))
 
-    obs = pd.DataFrame({one.name: one.categorical()[first] for one in labels})
-    names = pd.Index(["_".join(map(str, key)) for key in obs.itertuples(index=False)])
+    obs: dict[Any, Any] = {one.name: one.categorical()[first] for one in labels}
+    names = pd.Index(["_".join(map(str, key)) for key in zip(*obs.values(), strict=True)])
     obs["n_cells"] = np.bincount(codes[codes >= 0])
     for name, column in () if matrix.obs is None else matrix.obs.items():
         if name not in obs and is_constant_within(column, codes, first):
             obs[name] = column.array[first]
-    obs.index = anndata.utils.make_index_unique(names)
+    table = pd.DataFrame(obs, anndata.utils.make_index_unique(names))
     var = pd.DataFrame(index=_gene_names(matrix)) if matrix.var is None else matrix.var.copy()
     values = sums.copy() if counts.rows.fractional.any() else sums.astype(np.int64)
-    return anndata.AnnData(values, obs, var, uns={"cellkin": {"data": "bulk"}})
+    return anndata.AnnData(values, table, var, uns={"cellkin": {"data": "bulk"}})
 
 
 def combinations(columns: list[NDArray[np.intp]]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

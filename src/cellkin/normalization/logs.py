@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cellkin._arguments import check_choice
 from cellkin._kernels.features import Curve, Reader
+from cellkin._kernels.widening import widen
 from cellkin._matrix import Block, Matrix, MatrixLike
 from cellkin._matrix.expression import Expression, as_counts
 from cellkin._matrix.features import Features
@@ -50,7 +51,7 @@ class LogValues:
             return 0
 
         if genes is None and self.scale is None and not self.matrix.is_sparse:
-            self.matrix.map_rows(lambda block, rows: np.copyto(values[rows], block))
+            self.matrix.map_rows(lambda block, rows: widen(block, values[rows]))
         else:
             Features(self.matrix, genes, self.scale, Curve.LOG1P).fold(write, values)
         return values

@@ -7,6 +7,7 @@ import numpy as np
 from cellkin._kernels.center_distances import Centers
 from cellkin._kernels.center_filter import Filter
 from cellkin._kernels.point_rows import Rows
+from cellkin._kernels.widening import widen
 from cellkin._matrix import Block, Matrix
 from cellkin.cluster.flat.partition import nearest_centers
 from cellkin.cluster.flat.points import as_points
@@ -30,8 +31,8 @@ def _unchecked_labels(matrix: Matrix, centers: np.ndarray) -> np.ndarray:
     origin, length = centers[0], math.sqrt(np.einsum("ij,ij->", centers, centers) / len(centers))
 
     def assign(block: Block, own: slice) -> None:
-        dtype = np.float32 if block.dtype == np.float32 else np.float64
-        rows = Rows(np.require(block, dtype, ["C", "A"]))
+        in_place = block.dtype == np.float32 and block.flags.c_contiguous and block.flags.aligned
+        rows = Rows(block if in_place else widen(block))
         quick = Filter(rows, len(centers), origin, length, keep=False)
         quick.begin_pass(centers)
         whole = 0, rows.count, labels[own]

@@ -1,0 +1,3 @@
+import numpy as np
+
+def widen(block: np.ndarray, out: np.ndarray | None = None) -> np.ndarray: ...
