@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from cellkin._kernels.lines cimport dot
 from cellkin._kernels.row_tallies cimport MOMENTS, REACHED, SUMMARY, Tally, tally
 from cellkin._kernels.row_transforms cimport (
-    BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather, index,
+    BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather,
     to_unit_variation, transform, transform_counts, working,
 )
 from cellkin._kernels.tile cimport aligned_zeros
@@ -185,7 +185,7 @@ cdef class Reader:
                 for k in range(n):
                     line[self.columns[k]] = values[k] * factor + offset
 
-    cdef inline void tally(self, Tally kind, Py_ssize_t row, double bar, void* out) noexcept nogil:
+    cdef void tally_row(self, Tally kind, Py_ssize_t row, double bar, void* out) noexcept nogil:
         cdef Py_ssize_t n = self.n_columns
         cdef const char* data = self.data + row * self.row_step
         if not self.whole:
@@ -209,7 +209,7 @@ cdef class Reader:
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                self.tally(SUMMARY, i, 0, &out[i, 0])
+                self.tally_row(SUMMARY, i, 0, &out[i, 0])
         return result
 
     def times_reached(self, const double[::1] least):
@@ -219,7 +219,7 @@ cdef class Reader:
         cdef Py_ssize_t i
         with nogil:
             for i in range(self.count):
-                self.tally(REACHED, i, least[i], &counts[0])
+                self.tally_row(REACHED, i, least[i], &counts[0])
         return result[:self.width].astype(np.int64)
 
     def group_moments(self, const Py_ssize_t[::1] codes, Py_ssize_t n_groups):
@@ -232,7 +232,7 @@ cdef class Reader:
         with nogil:
             for i in range(self.count):
                 if codes[order[i]] >= 0:
-                    self.tally(MOMENTS, order[i], 0, &out[codes[order[i]], 0, 0])
+                    self.tally_row(MOMENTS, order[i], 0, &out[codes[order[i]], 0, 0])
         return result
 
     def own_products(self, const Py_ssize_t[::1] codes, const double[:, ::1] profiles):
