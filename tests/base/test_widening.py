@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import cellkin as ck
 from cellkin._kernels.widening import widen
 
 pytestmark = pytest.mark.kernels
@@ -22,3 +23,11 @@ def test_any_layout_gives_the_values_by_row(height, width, dtype, order, down, a
         assert result.dtype == np.float64
         assert result.flags.c_contiguous
         assert_array_equal(result, block)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("line", [(1, 5), (4, 1)])
+def test_a_broadcast_row_or_column_is_read_as_its_copy(line, dtype):
+    X = np.broadcast_to(np.arange(1, max(line) + 1).reshape(line).astype(dtype), (4, 5))
+    expected = X.astype(np.float64).reshape(2, 2, 5).sum(axis=1)
+    assert_array_equal(ck.pseudobulk(X, list("aabb")).X, expected)

@@ -89,11 +89,10 @@ cdef class Reader:
         self.count, self.n_columns = block.shape
         self.sparse = not isinstance(block, np.ndarray)
         data = block.data if self.sparse else block
-        if not self.sparse and data.strides[1] != data.itemsize:
-            data = widen(data)
-        dtype = data.dtype if data.dtype in _STORAGE else np.dtype(np.float64)
-        data = np.require(data, dtype, ["C", "A"] if self.sparse else ["A"])
-        self.storage, self.item_size = _STORAGE[dtype], dtype.itemsize
+        readable = data.dtype in _STORAGE and data.flags.aligned
+        if not (readable and data.strides[data.ndim - 1] == data.itemsize):
+            data = data.astype(np.float64) if self.sparse else widen(data)
+        self.storage, self.item_size = _STORAGE[data.dtype], data.itemsize
         indices = None
         if self.sparse:
             indices = np.require(block.indices, None, ["C", "A"])
@@ -214,7 +213,7 @@ cdef class Reader:
 
     def times_reached(self, const double[::1] least):
         """For each feature, how many rows have a non-zero value of at least `least[row]`."""
-        result = np.zeros(self.width + 1, np.int32)
+        result = np.zeros(self.width + 1, np.int32)  # It needs an address even without features.
         cdef int32_t[::1] counts = result
         cdef Py_ssize_t i
         with nogil:

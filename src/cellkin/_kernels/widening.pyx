@@ -12,7 +12,7 @@ _KERNEL_DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "i4")]
 
 
 def widen(block, out=None):
-    """The array as float64 in C order: in `out`, or else itself if it is that already."""
+    """The array as float64 in C order: itself if it is that, or in an `out` of its shape."""
     if out is None:
         if block.dtype == np.float64 and block.flags.c_contiguous and block.flags.aligned:
             return block

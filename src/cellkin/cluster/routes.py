@@ -140,10 +140,11 @@ def route_for_observations(comparison: Comparison, method: Method, budget: Budge
     most_rows = _MOST_ROWS
     if has_centroids and not takes_matrix:
         most_rows = _rows_in_place_of_centroids(comparison, method)
-        least = n // _MOST_POINTS_PER_SPARSE_ROW * _row_bytes(n) + least
-        if most_rows * _row_bytes(n) < least or not budget.fits(held + least):
+        worthwhile = least + n // _MOST_POINTS_PER_SPARSE_ROW * _row_bytes(n)
+        if most_rows * _row_bytes(n) < worthwhile or not budget.fits(held + worthwhile):
             budget.spend(_working_bytes(comparison, 24, 32))
             return _route_by_centroids(comparison, method)
+        least = worthwhile
     budget.require(held + least)
     budget.spend(held)
     pairs = comparison.pairs(finite=True)
@@ -152,11 +153,12 @@ def route_for_observations(comparison: Comparison, method: Method, budget: Budge
         pairs = Precomputed(condensed_matrix(pairs, comparison.dtype), n)
         return route_for_distances(pairs, method, budget, square=False)
     scout = _scout(comparison, budget, least)
-    return route_for_distances(pairs, method, budget, False, most_rows)._replace(scout=scout)
+    route = route_for_distances(pairs, method, budget, square=False, most_rows=most_rows)
+    return route._replace(scout=scout)
 
 
 def _rows_in_place_of_centroids(comparison: Comparison, method: Method) -> int:
-    """For sparse rows, as many as fit in a small matrix or in the memory of the centroids."""
+    """For sparse rows, as many as fit in a small matrix, or in proportion to the input."""
     if not comparison.is_sparse or method.name == "single":
         return 0
     size = max(_SMALL_MATRIX, _ROW_BYTES_PER_NONZERO * comparison.n_nonzero)

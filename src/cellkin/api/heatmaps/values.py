@@ -1,5 +1,6 @@
 """The values that a heat map draws: which genes, on what scale, and less which covariates."""
 
+import math
 from numbers import Integral
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def _variances(array: np.ndarray) -> np.ndarray:
 def _unit(log_base: float | None, ratios: bool) -> str:
     if log_base is None:
         return "log2 CPM"
-    log = "ln" if np.isclose(log_base, np.e) else f"log{log_base:g}"
+    log = "ln" if np.isclose(log_base, math.e) else f"log{log_base:g}"
     return f"{log} ratio" if ratios else f"{log} expression"
 
 
