@@ -10,8 +10,9 @@ from cellkin._matrix import Block
 from cellkin._parallel import map_blocks
 from cellkin.normalization.libraries import Floats
 
-_VALUES_PER_BLOCK = 1 << 16
-_WIDEST_VECTOR, _MOST_GENES = 8, 2560
+# Smaller blocks leave many threads waiting for the GIL; larger ones outgrow the cache.
+_VALUES_PER_BLOCK = 1 << 17
+_WIDEST_VECTOR, _MOST_GENES = 8, 5120
 
 
 class Columns:

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 _STRIP_ROWS, _STRIP_COLUMNS = 96, 256
 _SHORTEST_BLOCK_NS, _LONGEST_BLOCK_NS = 1e6, 3e8
+# Fetching a row from memory takes about as long as this many of its distances.
+_FETCH_IN_DISTANCES = 3
 
 
 def rows_per_block(pairs: Pairs) -> int:
@@ -48,7 +50,7 @@ def full_matrix(pairs: Pairs, dtype: np.dtype) -> np.ndarray:
     if pairs.n_rows > _STRIP_ROWS or pairs.n_columns <= _STRIP_COLUMNS:
         map_blocks(store_rows, pairs.n_rows, rows_per_block(pairs), label="Distances")
     else:
-        block = _block(pairs.cost * pairs.n_rows, _STRIP_COLUMNS)
+        block = _block(pairs.cost * (pairs.n_rows + _FETCH_IN_DISTANCES), _STRIP_COLUMNS)
         map_blocks(store_columns, pairs.n_columns, block, label="Distances")
     return result
 
