@@ -115,3 +115,14 @@ def test_doubt_is_an_error_only_when_the_answer_is_needed():
     expression = as_expression(deep_and_sparse)
     with pytest.raises(ValueError, match='data="bulk" or data="cells"'):
         _ = expression.data
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("call", [ck.membership, ck.profile, ck.differential_expression])
+def test_a_stand_in_for_minus_infinity_is_refused(call, dtype):
+    logs, groups = np.log2(COUNTS + 1.0).astype(dtype), list("aaabbb")
+    logs[4, 7] = np.nan_to_num(dtype(-np.inf))
+    with pytest.raises(ValueError, match=r"Sample 4 has the value -.*too low for a logarithm"):
+        call(logs, groups, log_base=2)
+    logs[4, 7] = -1000
+    assert as_expression(logs, log_base=2).rows.lowest[4] == -1000

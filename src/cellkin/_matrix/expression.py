@@ -19,6 +19,8 @@ from cellkin._matrix.matrix import Matrix, MatrixLike
 
 # No logarithm of an expression level is this large, and nearly every table of counts goes beyond.
 LARGEST_LOG = 30
+# Lower ones stand for minus infinity, as np.nan_to_num leaves it, and would overflow sums.
+_LOWEST_LOG = -1e30
 MOST_ROWS_TAKEN_AS_BULK = 100
 _PICK_COUNTS = "If the counts are in a layer or in raw, pick them with layer= or use_raw=."
 _WAY_OUT = f"For logarithms, give their base with log_base= (2, np.e or 10). {_PICK_COUNTS}"
@@ -94,6 +96,12 @@ def as_expression(
         raise ValueError(
             f"log_base={base:g} says that the values are logarithms, but they reach "
             f"{rows.highest.max():g}. Leave log_base out for counts, or take logarithms first."
+        )
+    if rows.lowest.min() < _LOWEST_LOG:
+        row = int(rows.lowest.argmin())
+        raise ValueError(
+            f"Sample {matrix.row_label(row)} has the value {rows.lowest[row]:.3g}, which is too "
+            "low for a logarithm. Mark missing ones as NaN, or take logarithms of X + 1."
         )
     if rows.nonfinite.any() and not allow_nonfinite:
         _refuse_nonfinite(matrix, nan_is_missing=base is not None)
