@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from cellkin._kernels.lines cimport dot
+from cellkin._kernels.pairs cimport reserve
 from cellkin._kernels.row_tallies cimport MOMENTS, REACHED, SUMMARY, Tally, tally
 from cellkin._kernels.row_transforms cimport (
     BATCH, TO_LINEAR, TO_LOG1P, TO_RANKS, TO_ROOT, Source, Transform, gather,
@@ -16,7 +17,7 @@ from cellkin._kernels.vector cimport (
 
 import numpy as np
 
-from cellkin._kernels.widening import widen
+from cellkin._kernels.widening import STORED_DTYPES, widen
 
 cpdef enum Curve:
     LINEAR = TO_LINEAR
@@ -25,7 +26,7 @@ cpdef enum Curve:
     RANKS = TO_RANKS
 
 cdef enum:
-    FLOAT64, FLOAT32, INT64, INT32
+    FLOAT64, FLOAT32, INT64, INT32  # in the order of STORED_DTYPES
 
 cdef enum:
     MOST_VECTORS = 8  # of sums that stay in registers
@@ -33,7 +34,7 @@ cdef enum:
     CACHED = 1 << 15  # doubles
     MOST_FETCHED = 2048  # values of the next row
 
-_STORAGE = {np.dtype(name): code for code, name in enumerate(("f8", "f4", "i8", "i4"))}
+_STORAGE = {dtype: code for code, dtype in enumerate(STORED_DTYPES)}
 
 
 cdef size_t address(array):
@@ -62,7 +63,7 @@ cdef class Reader:
     promises whole numbers from 0 to 2**31 - 1, which are transformed faster.
     """
 
-    cdef object owners
+    cdef list owners
     cdef const char* data
     cdef const char* indices
     cdef const int64_t[::1] starts
@@ -111,10 +112,10 @@ cdef class Reader:
         self.transforms = scale is not None or curve == RANKS
         self.by_table = counts and (curve == RANKS or scale is not None and curve != LINEAR)
         cdef Py_ssize_t room = (self.width + LANES + BATCH + 15) // 16 * 16
-        doubles, integers = np.empty(6 * room + 8), np.zeros(3 * room, np.int32)
-        self.owners, self.data = (data, indices, doubles, integers), <const char*>address(data)
-        self.values, self.own_columns = <double*>address(doubles), <int32_t*>address(integers)
-        self.values += (-<size_t>self.values) % 64 // sizeof(double)
+        integers = np.zeros(3 * room, np.int32)
+        self.owners, self.data = [data, indices, integers], <const char*>address(data)
+        self.values = <double*>reserve(self.owners, 6 * room * sizeof(double))
+        self.own_columns = <int32_t*>address(integers)
         self.counts, self.offsets = self.own_columns + room, self.own_columns + 2 * room
         self.large = self.values + room
         self.how.curve, self.how.undo_log, self.how.width = curve, undo_log, self.width

@@ -8,7 +8,7 @@ import numpy as np
 cdef enum:
     AHEAD = 16  # columns
 
-_KERNEL_DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "i4")]
+STORED_DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "i4")]  # those of `stored`
 
 
 def widen(block, out=None):
@@ -18,7 +18,7 @@ def widen(block, out=None):
             return block
         out = np.empty(block.shape)
     by_column = block.strides[0] == block.itemsize != block.strides[1] and block.flags.aligned
-    if by_column and block.dtype in _KERNEL_DTYPES:
+    if by_column and block.dtype in STORED_DTYPES:
         _from_columns(block, out)
     else:
         out[:] = block
