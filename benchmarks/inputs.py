@@ -1,8 +1,10 @@
-"""Matrices that the benchmarks of distances and trees share."""
+"""Inputs that several benchmarks share."""
 
 import anndata
 import numpy as np
 from scipy import sparse
+
+import cellkin as ck
 
 
 def noise(n, d):
@@ -12,6 +14,10 @@ def noise(n, d):
 def clustered(n, d):
     rng = np.random.default_rng(1)
     return 2 * rng.normal(size=(20, d))[rng.integers(20, size=n)] + noise(n, d)
+
+
+def simulated_atlas():
+    return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
 
 
 def log_cells(path, n, n_genes):

@@ -14,6 +14,7 @@ from anndata.io import sparse_dataset, write_elem
 from scipy import sparse
 
 import cellkin as ck
+from benchmarks.inputs import simulated_atlas
 from benchmarks.measuring import command, once
 
 COPIES, MEMORY_LIMIT = 10, 2e9
@@ -33,7 +34,7 @@ def thinned(X, rng):
 
 @pytest.fixture(scope="module")
 def part():
-    return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
+    return simulated_atlas()
 
 
 @pytest.fixture(scope="module")

@@ -6,15 +6,11 @@ import numpy as np
 import pytest
 
 import cellkin as ck
-from benchmarks.inputs import clustered, noise
+from benchmarks.inputs import clustered, noise, simulated_atlas
 from cellkin._parallel import thread_count
 
 ROUNDS = {"max_iter": 20, "tol": 0}
-
-
-@cache
-def cells():
-    return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
+cells = cache(simulated_atlas)
 
 
 @cache

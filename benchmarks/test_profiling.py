@@ -13,6 +13,7 @@ from sklearn import metrics
 import cellkin as ck
 from benchmarks import cell_tasks as tasks
 from benchmarks import peers
+from benchmarks.inputs import simulated_atlas
 from benchmarks.measuring import in_r, measure, once
 from cellkin._parallel import thread_count
 
@@ -42,7 +43,7 @@ def test_vitiligo(race, data_dir):
 
 @pytest.fixture(scope="module")
 def atlas():
-    return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
+    return simulated_atlas()
 
 
 def cleanlab(cells, column):
