@@ -66,6 +66,26 @@ def test_doublets_may_be_as_deep_as_one_cell_or_two(kept):
     assert average_precision_score(obs["made"], scores[obs.index]) > 0.9
 
 
+@pytest.mark.parametrize(("n_groups", "count"), [(4, 40), (6, 40), (4, 100)])
+def test_doublets_that_are_all_of_one_pair_of_types(n_groups, count):
+    cells = simulated(800, n_groups)
+    counts = sparse.vstack([cells.X, cells.X[:count] + cells.X[-count:]])
+    found = ck.find_doublets(counts, [*cells.obs["group"], *[None] * count])
+    assert found["doublet"][800:].mean() > 0.8
+    assert found["doublet"][:800].sum() <= 2
+    named = pairs_of(found[800:], ["first", "second"])
+    assert (named == ["group1", f"group{n_groups}"]).all(axis=1).mean() > 0.9
+
+
+@pytest.mark.parametrize(("kept", "own_genes"), [(0.5, 0), (1, 15)])
+def test_a_type_between_two_has_a_cells_counts_or_genes_of_its_own(kept, own_genes):
+    cells, rng = simulated(800).X.toarray(), np.random.default_rng(0)
+    between = rng.binomial(cells[:80] + cells[-80:], kept)
+    between[:, :own_genes] += rng.poisson(8, (80, own_genes))
+    found = ck.find_doublets(np.vstack([cells, between]), [None] * 880)
+    assert found["doublet"].sum() <= 2
+
+
 def test_the_first_type_gave_more_counts():
     cells = simulated()
     order = np.argsort(np.asarray(cells.X.sum(axis=1)).reshape(4, -1), axis=1)

@@ -17,7 +17,8 @@ from cellkin.api.clusters import find_clusters
 from cellkin.doublets.calibration import probabilities
 from cellkin.doublets.classifier import evidence
 from cellkin.doublets.made import space_of
-from cellkin.doublets.pairs import likeliest_pairs
+from cellkin.doublets.pairs import likeliest_pairs, populations_of
+from cellkin.doublets.surplus import with_surplus_pairs
 from cellkin.errors import InputError, InputWarning, option, parameter
 from cellkin.reduction.fitting import batch_codes
 
@@ -152,7 +153,9 @@ def _search(
             if space is None:
                 skipped.append(name)
             else:
-                scores[rows] = probabilities(space, *evidence(space, random))
+                populations = populations_of(space)
+                space = with_surplus_pairs(space, populations)
+                scores[rows] = probabilities(space, populations, *evidence(space, random))
                 # A cluster of doublets is no type.
                 single = np.where(scores[rows] > 0.5, -1, types[rows])
                 pairs[rows] = likeliest_pairs(space, single, space.cells)

@@ -2,6 +2,7 @@
 
 =============  ================================================================================
 `made`         Made doublets, and the space in which they lie beside the real cells
+`surplus`      Pairs of populations that form more doublets than chance would
 `classifier`   The evidence that a cell is a doublet, from where the made ones lie
 `calibration`  The share of doublets, and the evidence as a probability
 `pairs`        The two types that a doublet is made of

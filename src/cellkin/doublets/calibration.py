@@ -5,35 +5,33 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from cellkin._parallel import one_blas_thread
-from cellkin.cluster.flat.partition import nearest_centers
-from cellkin.cluster.flat.points import PointsInMemory
 from cellkin.doublets.made import DoubletSpace
 from cellkin.doublets.pairs import likeliest_pairs
-from cellkin.populations.cloud import Cloud, spaced
-from cellkin.populations.search import find_populations
 
 # The rate where the cells say nothing of it. It weighs as much as one doublet seen.
 _PRIOR_RATE = 0.02
 _HIGHEST_RATE = 0.5
-_CLUSTERED_CELLS = 3000
 _PRIOR_SPREADS = np.array([0.5, 5, 2])  # of the log slope, the intercept and the log floor
 
 
-def probabilities(space: DoubletSpace, cells: np.ndarray, made: np.ndarray) -> np.ndarray:
+def probabilities(
+    space: DoubletSpace, populations: np.ndarray, cells: np.ndarray, made: np.ndarray
+) -> np.ndarray:
     """That each cell is a doublet, from the evidence on the `cells` and on the `made` doublets."""
     # A doublet's sum with a third cell is easier to tell than any real doublet.
     if (of_single := (cells[space.parents] < 0).all(axis=1)).any():
         space, made = space.with_made(of_single), made[of_single]
-    return calibrated(cells, made, _rate(space, cells, made))
+    return calibrated(cells, made, _rate(space, populations, cells, made))
 
 
-def _rate(space: DoubletSpace, cells: np.ndarray, made: np.ndarray) -> float:
+def _rate(
+    space: DoubletSpace, populations: np.ndarray, cells: np.ndarray, made: np.ndarray
+) -> float:
     """The share of the cells that are plainly of two populations, over that of the made doublets.
 
     Plain is more evidence than half of the made doublets of two populations have.
     Doublets within a population cannot be counted, as its largest cells look just like them.
     """
-    populations = _populations(space.components)
     differ = np.not_equal(*populations[space.parents].T)
     if not differ.any():
         return _PRIOR_RATE
@@ -43,13 +41,6 @@ def _rate(space: DoubletSpace, cells: np.ndarray, made: np.ndarray) -> float:
     seen, made_seen = map(np.sum, np.split(of_two, [np.sum(cells >= plain)]))
     if_all_were = made_seen / len(made) * len(cells)
     return min((seen + 1) / (if_all_were + 1 / _PRIOR_RATE), _HIGHEST_RATE)
-
-
-def _populations(components: np.ndarray) -> np.ndarray:
-    """Each cell's. The rate is counted from the common ones, which some of the cells show."""
-    cloud = Cloud(components[spaced(len(components), _CLUSTERED_CELLS)])
-    means = np.array([cloud.mean(members) for members in find_populations(cloud)])
-    return nearest_centers(PointsInMemory(components.copy(), "euclidean"), means)
 
 
 def calibrated(cells: np.ndarray, made: np.ndarray, rate: float) -> np.ndarray:

@@ -2,13 +2,25 @@
 
 import numpy as np
 
+from cellkin._experiment.spacing import spaced
 from cellkin._parallel import one_blas_thread
 from cellkin.cluster.flat.partition import nearest_centers
 from cellkin.cluster.flat.points import PointsInMemory
 from cellkin.doublets.made import DoubletSpace
+from cellkin.populations.cloud import Cloud
+from cellkin.populations.search import find_populations
 
+_CLUSTERED_CELLS = 3000
 # Added to each variance. The coordinates' own are about 1.
 _RIDGE = 0.01
+
+
+def populations_of(space: DoubletSpace) -> np.ndarray:
+    """Each cell's. Doublets are counted between the common ones, which some of the cells show."""
+    components = space.components
+    cloud = Cloud(components[spaced(len(components), _CLUSTERED_CELLS)])
+    means = np.array([cloud.mean(members) for members in find_populations(cloud)])
+    return nearest_centers(PointsInMemory(components.copy(), "euclidean"), means)
 
 
 def likeliest_pairs(space: DoubletSpace, types: np.ndarray, points: np.ndarray) -> np.ndarray:

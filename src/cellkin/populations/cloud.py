@@ -7,6 +7,7 @@ from scipy import sparse
 
 from cellkin._experiment.expression import Expression
 from cellkin._experiment.features import Features
+from cellkin._experiment.spacing import spaced
 from cellkin._kernels.rows.features import Reader
 from cellkin._parallel import one_blas_thread
 from cellkin.reduction.axes import Axes
@@ -66,11 +67,6 @@ class Cloud:
 
 def _blocks(cells: np.ndarray) -> list[np.ndarray]:
     return [cells[start : start + _BLOCK_ROWS] for start in range(0, len(cells), _BLOCK_ROWS)]
-
-
-def spaced(count: int, most: int) -> np.ndarray:
-    """At most so many of `count` positions, evenly spaced."""
-    return np.arange(count) if count <= most else np.arange(most) * count // most
 
 
 def cloud_of_cells(

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from cellkin._experiment.spacing import spaced
 from cellkin._parallel import map_blocks, one_blas_thread
-from cellkin.populations.cloud import Cloud, spaced
+from cellkin.populations.cloud import Cloud
 from cellkin.populations.separation import (
     ENOUGH_EVIDENCE,
     FITTED_CELLS,

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from cellkin.populations.cloud import Cloud, spaced
+from cellkin._experiment.spacing import spaced
+from cellkin.populations.cloud import Cloud
 
 # In standard errors. It allows for the many stretches, cuts and pairs that are tried.
 ENOUGH_EVIDENCE = 4.0
