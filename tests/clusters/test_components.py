@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.metrics import silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 from threadpoolctl import threadpool_limits
 
 import cellkin as ck
@@ -81,6 +81,37 @@ def test_logs_of_cells_give_what_their_counts_give(cells):
     found, expected = ck.find_clusters(logs, log_base=np.e, data="cells"), ck.find_clusters(cells)
     assert_allclose(found.pca.scores, expected.pca.scores, atol=1e-8)
     assert_allclose(found.table["evidence"], expected.table["evidence"], rtol=1e-6)
+
+
+def logs_of(cells):
+    counts = cells.X.toarray()
+    return np.log1p(counts / counts.sum(axis=1, keepdims=True) * 1e4)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
+def test_a_missing_log_of_a_cell_is_its_genes_mean_root(cells, hold):
+    logs = logs_of(cells)
+    logs[3, 4] = logs[::100, 9] = np.nan
+    amounts = pd.DataFrame(np.expm1(logs))
+    totals = amounts.fillna(amounts.mean()).sum(axis=1).to_numpy()
+    roots = np.sqrt(amounts).fillna(np.sqrt(amounts).mean()) * np.sqrt(1e4 / totals)[:, None]
+    found = ck.pca(hold(logs), 5, log_base=np.e)
+    roots = roots[found.loadings.index]
+    assert_components_of((roots / np.sqrt(roots.var() + 0.3 * roots.var().mean())).values, found)
+    assert_allclose(found.transform(logs[1:3], log_base=np.e), found.scores[1:3], atol=1e-9)
+    logs[7] = np.nan
+    with pytest.raises(InputError, match="7 has no counts"):
+        ck.pca(hold(logs), log_base=np.e)
+
+
+@pytest.mark.filterwarnings("ignore:The clusters have no markers")
+def test_cells_do_not_cluster_by_the_genes_that_they_lack():
+    cells = ck.simulate(1200, 600, data="cells", n_groups=4, depth=8000)
+    logs = logs_of(cells)
+    logs[::2, :240] = np.nan
+    options = {"log_base": np.e, "data": "cells"}
+    assert not ck.variable_genes(logs, **options)[:240].any()
+    assert adjusted_rand_score(cells.obs["group"], ck.find_clusters(logs, **options).labels) > 0.99
 
 
 def test_bulk_counts_are_scaled_by_median_ratios(bulk):

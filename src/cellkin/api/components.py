@@ -20,7 +20,7 @@ from cellkin.cluster.flat.columns import with_columns_of
 from cellkin.errors import InputError, option
 from cellkin.reduction.axes import Axes
 from cellkin.reduction.fitting import N_COMPONENTS, Reduction, batch_codes, fit_components
-from cellkin.reduction.genes import N_GENES, gene_moments, most_variable
+from cellkin.reduction.genes import N_GENES, chosen_genes, gene_moments
 from cellkin.reduction.normalized import Normalization, fit_normalization, kind_of
 
 if TYPE_CHECKING:
@@ -73,10 +73,9 @@ def variable_genes(
     )
     with scheduling(n_jobs, progress), given as expression:
         batches = batch_codes(expression.matrix, batch)
-        normalization = fit_normalization(expression)
-        moments = gene_moments(normalization.values(expression), batches)
-    mask = np.zeros(len(moments.mean), bool)
-    mask[most_variable(moments, n_genes, above_trend=normalization.kind == "roots")] = True
+        moments = gene_moments(fit_normalization(expression).values(expression), batches)
+        mask = np.zeros(len(moments.mean), bool)
+        mask[chosen_genes(expression, moments, n_genes)] = True
     return mask
 
 

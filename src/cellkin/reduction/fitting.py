@@ -15,7 +15,7 @@ from cellkin.errors import InputError, parameter
 from cellkin.normalization.genes import gene_positions
 from cellkin.reduction.axes import Axes, principal_axes
 from cellkin.reduction.batches import without_batch_effects, without_batch_means
-from cellkin.reduction.genes import N_GENES, gene_moments, gene_weights, most_variable
+from cellkin.reduction.genes import N_GENES, chosen_genes, gene_moments, gene_weights
 from cellkin.reduction.normalized import Normalization, fit_normalization
 
 N_COMPONENTS = 50
@@ -46,7 +46,7 @@ def fit_components(
         squares = moments.mean**2 + moments.variance * (1 - 1 / matrix.shape[0])
         normalization = replace(normalization, shares=squares / squares.sum())
     if chosen is None:
-        chosen = most_variable(moments, N_GENES, above_trend=roots)
+        chosen = chosen_genes(expression, moments, N_GENES)
     if not moments.variance[chosen].any():
         within = "" if batches is None else " within a batch"
         raise InputError(f"No gene varies{within} once the rows are normalised.")

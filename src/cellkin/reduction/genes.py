@@ -5,13 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
+from cellkin._experiment.expression import Expression
 from cellkin._experiment.features import Features
+from cellkin._matrix import column_counts
+from cellkin.reduction.normalized import kind_of
 
 N_GENES = 2000
 _TREND_GENES = 201
 # Genes are scaled as if this share of the mean variance were added to their own. Without it, a
 # gene seen in three cells would weigh as much as any other.
 _ADDED_VARIANCE = 0.3
+# A gene may be missing in this share of the cells: doing without it would cost the others more.
+_FEW_GAPS = 0.1
 
 
 class GeneMoments(NamedTuple):
@@ -32,6 +37,16 @@ def gene_moments(values: Features, batches: np.ndarray | None) -> GeneMoments:
 
     within = square - (sums**2 / sizes[:, None]).sum(axis=0) / n_rows
     return GeneMoments(mean, beyond_rounding(square - mean**2), beyond_rounding(within))
+
+
+def chosen_genes(expression: Expression, moments: GeneMoments, n_genes: int) -> np.ndarray:
+    """The positions of those that components are made of, unless the caller names them."""
+    if expression.data == "cells" and expression.rows.nonfinite.any():
+        # Cells that lack the same genes, as after a join of two studies, would cluster by that.
+        gaps = expression.matrix.fold_rows(lambda block, _: column_counts(block, np.isnan))
+        patchy = gaps > 2 * np.quantile(gaps, 0.25) + _FEW_GAPS * expression.matrix.shape[0]
+        moments = moments._replace(within=np.where(patchy, 0, moments.within))
+    return most_variable(moments, n_genes, above_trend=kind_of(expression) == "roots")
 
 
 def most_variable(moments: GeneMoments, n_genes: int, above_trend: bool) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from cellkin._experiment.expression import Expression
 from cellkin._experiment.features import Features
-from cellkin._experiment.given import as_given
+from cellkin._experiment.given import as_given, gene_means
 from cellkin._kernels.rows.features import Curve
 from cellkin.normalization.libraries import refuse_empty
 from cellkin.normalization.logs import PRIOR_COUNT
@@ -52,12 +53,11 @@ class Normalization:
             factor = math.log(expression.log_base or 2, self.log_base or 2)
             return replace(as_given(expression), scale=np.full(matrix.shape[0], factor))
         totals = self._totals(expression, fitted if self.kind == "roots" else None)
-        refuse_empty(matrix, totals == 0)
+        refuse_empty(matrix, (totals == 0) | (rows.nonzero == 0))
         if self.kind == "roots":
             undo_log = math.log(expression.log_base or 1)
-            return replace(
-                as_given(expression), scale=CELL_TOTAL / totals, curve=Curve.ROOT, undo_log=undo_log
-            )
+            given = as_given(expression, means=partial(_power_means, 0.5))
+            return replace(given, scale=CELL_TOTAL / totals, curve=Curve.ROOT, undo_log=undo_log)
         sizes = rows.total / self.mean_total
         if len(self.steady):
             ratios = np.median(Features(matrix, self.steady).dense() / self.reference, axis=1)
@@ -66,8 +66,7 @@ class Normalization:
 
 
 def kind_of(expression: Expression) -> str:
-    rows = expression.rows
-    if expression.data == "cells" and not (rows.lowest.any() or rows.nonfinite.any()):
+    if expression.data == "cells" and not expression.rows.lowest.any():
         return "roots"
     return "log counts" if expression.log_base is None else "logs"
 
@@ -89,7 +88,15 @@ def amounts(expression: Expression, columns: np.ndarray | None = None) -> np.nda
     if expression.log_base is None and columns is None:
         return expression.rows.total
     ones, undo_log = np.ones(expression.matrix.shape[0]), math.log(expression.log_base or 1)
-    return Features(expression.matrix, columns, ones, undo_log=undo_log).totals()
+    given = as_given(expression, columns, partial(_power_means, 1))
+    return replace(given, scale=ones, undo_log=undo_log).totals()
+
+
+def _power_means(power: float, expression: Expression) -> np.ndarray:
+    """For each gene, the logarithm whose amount, to this power, is the mean of the cells'."""
+    unit = math.log(expression.log_base or math.e)
+    means = gene_means(expression, lambda logs: np.expm1(logs * unit) ** power)
+    return np.log1p(means ** (1 / power)) / unit
 
 
 def one_count(expression: Expression) -> np.ndarray:
