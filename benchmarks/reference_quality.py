@@ -31,6 +31,8 @@ def carried(reference, known, query, peers):
     types = common_types(reference.groups)
     shared = np.isin(truth, types)
     sure = shared & (found["confidence"] >= 0.9)
+    names, sizes = np.unique(truth[shared], return_counts=True)
+    each_type = (truth == name for name in names[sizes >= tasks.FEWEST_CELLS])
     row = {"cellkin": tasks.mean_accuracy(best, truth, types)}
     for name, peer in peers.items():
         row[name] = tasks.mean_accuracy(common_types(peer(known, query)[0]), truth, types)
@@ -38,6 +40,9 @@ def carried(reference, known, query, peers):
         "Confidence of 0.9 or more": sure.sum() / shared.sum(),
         "Of those, right": np.mean(best[sure] == truth[sure]),
         "Called unknown": found["label"][shared].isna().mean(),
+        "Unknown, as the only type": np.mean(
+            [reference.label(query[rows])["label"].isna().mean() for rows in each_type]
+        ),
     }
 
 
@@ -105,10 +110,10 @@ def composition(data_dir, peers, rectangle):
     mixed = shares.index[shares.max(axis=1) < 0.95]
     yield f"Its {len(mixed)} mixed wells", {"RMSE": tasks.rmse(shares.loc[mixed], truth.loc[mixed])}
     skin = tasks.table_of(data_dir / "bulk/vitiligo", "counts.tsv.gz")[0]
-    yield (
-        "`baron`, skin",
-        {"Highest fit": max(reference_of(data_dir, "baron").deconvolve(skin).attrs["fit"])},
-    )
+    cpm = skin.div(skin.sum(axis=1), axis=0).mean() * 1e6
+    for name, genes in {"skin": cpm >= 0, "skin above 1 CPM": cpm > 1}.items():
+        shares = reference_of(data_dir, "baron").deconvolve(skin.loc[:, genes])
+        yield f"`baron`, {name}", {"Highest fit": max(shares.attrs["fit"])}
 
 
 def held_out(data_dir, peers, rectangle):

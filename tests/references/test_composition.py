@@ -60,3 +60,19 @@ def test_another_tissue_and_an_empty_sample_get_no_shares(tissue, other_tissue, 
     own, foreign, empty = found.attrs["fit"]
     assert own > 0.8 > 0.5 > foreign >= empty == 0
     np.testing.assert_allclose(full.deconvolve(tpm[:1]), found[:1], atol=1e-12)
+
+
+def test_filtering_out_unexpressed_genes_does_not_pass_another_tissue(tissue, full):
+    # It has the common genes, and a fifth of each type's markers.
+    is_marker = tissue.levels.max(axis=0) > 20 * tissue.levels.min(axis=0)
+    lacking = is_marker & (np.arange(len(is_marker)) % 5 > 0)
+    with pytest.warns(UserWarning, match="3 of 3 samples"):
+        found = full.deconvolve(tissue.bulk(SHARES[:3], protocol=7).loc[:, ~lacking])
+    assert found.isna().all(axis=None)
+
+
+def test_genes_absent_by_chance_or_with_their_type_leave_the_fit(tissue, full):
+    tpm = tissue.bulk(SHARES[-1:], protocol=7)
+    (expected,) = full.deconvolve(tpm).attrs["fit"]
+    for some in tpm.iloc[:, :700], tpm.loc[:, tpm.mean() > 50]:
+        assert full.deconvolve(some, take_logs=True).attrs["fit"][0] > expected - 0.05

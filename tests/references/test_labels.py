@@ -60,6 +60,19 @@ def test_an_absent_type_is_unknown(without_e, query):
     assert without_e.label(query, max_novelty=1)["label"].notna().all()
 
 
+def test_a_query_of_one_type_is_judged_against_the_reference(tissue, without_e):
+    # A relative of "a" that has lost a quarter of its markers, and has those of "e".
+    markers = np.flatnonzero(tissue.levels[0] > 20 * tissue.levels[1])
+    rates = np.maximum(tissue.levels[0], tissue.levels[4])
+    rates[markers[:6]] = tissue.levels[1, markers[:6]]
+    counts = np.random.default_rng(0).poisson(1500 * rates * tissue.biases(7), (200, 1200))
+    known = tissue.cells("b", size=10, protocol=7).to_df()
+    cells = pd.concat([pd.DataFrame(counts, columns=tissue.genes), known])
+    unknown = without_e.label(cells, data="cells")["label"].isna()
+    assert unknown.tolist() == [True] * 200 + [False] * 10
+    assert without_e.label(cells[:200], data="cells")["label"].isna().all()
+
+
 def test_another_tissue_is_unknown(full, other_tissue):
     assert full.label(other_tissue.cells())["label"].isna().all()
 

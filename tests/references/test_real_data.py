@@ -31,6 +31,17 @@ def test_blood_is_deconvolved_and_skin_refused(data_dir):
     skin = tasks.table_of(data_dir / "bulk/vitiligo", "counts.tsv.gz")[0]
     with pytest.warns(UserWarning, match="10 of 10 samples"):
         assert reference_of(data_dir, "baron").deconvolve(skin).isna().all(axis=None)
+    with pytest.warns(UserWarning, match="9 of 9 samples"):
+        reference_of(data_dir, "baron").deconvolve(tpm.loc[:, tpm.mean() > 1])
+
+
+def test_a_query_of_one_type_is_unknown_if_the_reference_lacks_it(data_dir):
+    query = study(data_dir, "pbmc3k")
+    b_cells = query[query.obs["label"] == "B"]
+    assert reference_of(data_dir, "pbmc_facs").label(b_cells)["label"].notna().all()
+    pancreas = study(data_dir, "baron")
+    beta = pancreas[pancreas.obs["label"] == "beta"]
+    assert reference_of(data_dir, "pbmc_facs").label(beta)["label"].isna().mean() > 0.95
 
 
 def test_sorted_bulk_samples_are_named_by_a_reference_of_cells(data_dir):

@@ -241,7 +241,7 @@ class Reference:
             )
         values = data, log_base, take_logs, layer, use_raw
         with scheduling(n_jobs, progress), self._query(X, gene_key, *values) as query:
-            amounts, fits = composition(query)
+            amounts, fits = composition(self._profiles, query)
         if units == "cells":
             amounts /= self._profiles.depths
         unexplained = fits < LEAST_FIT

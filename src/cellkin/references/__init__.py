@@ -6,7 +6,9 @@
 `markers`      The genes that best tell each pair of groups apart
 `transfer`     Each group's probability for a sample
 `pools`        Sets of like cells in a query
+`swaps`        The markers that a pool has lost and gained, beside its best group
 `novelty`      Whether the reference lacks the type of a pool
+`absences`     The markers that a filter took out of a query
 `composition`  A bulk sample as a mixture of the groups
 =============  ==========================================================================
 

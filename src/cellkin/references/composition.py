@@ -13,18 +13,21 @@ import numpy as np
 from cellkin._kernels.rows.features import Reader
 from cellkin._kernels.scores import lawson_hanson
 from cellkin._parallel import one_blas_thread
-from cellkin.references.profiles import Query
+from cellkin.references.absences import filtered_markers
+from cellkin.references.profiles import GroupProfiles, Query
 from cellkin.scores.model import products
 
 # A sample with a lower fit gets no shares.
 LEAST_FIT = 0.5
 _ERROR_AT_LEAST_FIT = np.log(5)
+# A marker that was filtered out counts as 25 times too low, which is twice that error.
+_FIT_OF_FILTERED = LEAST_FIT**4
 _MARKERS_PER_PAIR, _MARKERS_OF_ALL_PAIRS = 40, 3000
 _STEPS, _DEGREES_OF_FREEDOM, _LEAST_VARIANCE = 8, 10, 0.01
 _BLOCK_VALUES = 1 << 18
 
 
-def composition(query: Query) -> tuple[np.ndarray, np.ndarray]:
+def composition(profiles: GroupProfiles, query: Query) -> tuple[np.ndarray, np.ndarray]:
     """Each group's amount of RNA in each row (rows, groups), in no unit; and each row's fit."""
     levels, expression, n_groups = query.levels, query.samples.expression, len(query.levels.sizes)
     n_pairs = n_groups * (n_groups - 1)
@@ -36,6 +39,8 @@ def composition(query: Query) -> tuple[np.ndarray, np.ndarray]:
         partial(_fit_rows, means, noises), query.count_shares, raised, label="Shares"
     )
     amounts, fits = fitted[:, :n_groups] * levels.scales, fitted[:, -1]
+    filtered = filtered_markers(profiles.shares, query.found, amounts)
+    fits = fits ** (1 - filtered) * _FIT_OF_FILTERED**filtered
     return amounts, np.where(amounts.any(axis=1), fits, 0)
 
 
