@@ -16,6 +16,9 @@ METHODS = ("deseq2", "edger", "edger_glm", "edger_ql", *LINEAR)
 BY_FORMULA = tuple(method for method in METHODS if method != "edger")
 NORMALIZATIONS = ("tmm", "tmmwsp", "ratio", "poscounts", "log_cpm", "expr", "vst")
 N_GENES = 400
+# Two seeds for each outcome of independent filtering: the usual rule, its fallbacks to 90% and to
+# 80% of the peak, and none of them.
+FILTERING_SEEDS = (0, 1, 675, 753, 132, 1445, 975, 1315)
 
 
 def draw_counts(rng, samples, level=4.5, dispersion=lambda mean: 0.05 + 2 / mean, changed=0.2):
@@ -37,6 +40,16 @@ def with_hard_genes(counts, samples):
     for gene, row in enumerate(np.linspace(0, len(counts) - 1, 6).astype(int), start=3):
         counts[row, gene] = 30 * counts[:, gene].max() + 100
     return counts
+
+
+def discoveries_among_high_means(seed):
+    """P-values of genes in rising order of their means. The best filter is at or near the last."""
+    rng = np.random.default_rng(seed)
+    count, first, largest = rng.integers(12, 40), rng.uniform(0.7, 0.95), rng.uniform(0.01, 0.1)
+    pvalues, high = rng.uniform(0.1, 1, N_GENES), np.arange(int(first * N_GENES), N_GENES)
+    genes = rng.choice(high, min(count, len(high)), replace=False)
+    pvalues[genes] = largest * rng.random(len(genes)) ** rng.uniform(0.5, 3)
+    return pvalues
 
 
 def experiments(rng):
@@ -65,6 +78,7 @@ def experiments(rng):
     logs[rng.random(logs.shape) < 0.08] = np.nan
     logs[4:8, 0] = logs[2::3, 1] = np.nan  # a whole group; a whole batch
     crossed = sheet("aaaaaabbbbbbcccccc", drug=list("xy" * 9), dose=np.sin(np.arange(18.0)))
+    pvalues = np.array([discoveries_among_high_means(seed) for seed in FILTERING_SEEDS])
     return {
         "two_groups": hard(sheet("aaaabbbb"), jobs=METHODS + NORMALIZATIONS),
         "three_groups": hard(sheet(three), ("c", "b")),
@@ -84,6 +98,7 @@ def experiments(rng):
         "slope": hard(crossed, ("~ group + drug + dose", "last"), BY_FORMULA),
         "reduced": hard(crossed, ("~ drug * group", "~ drug"), BY_FORMULA),
         "reduced_to_one": hard(sheet(three), ("~ group", "~ 1"), BY_FORMULA),
+        "filtering": (pvalues, sheet("ab" * 4), ("b", "a"), ["filtering"], "logs"),
     }
 
 
@@ -104,7 +119,7 @@ def records(table):
 def write(name, values, samples, contrast, jobs, kind):
     tables = {}
     for job, table in ask_r(values, samples, contrast, jobs, kind).items():
-        if job in NORMALIZATIONS:
+        if job in (*NORMALIZATIONS, "filtering"):
             tables[job] = table.to_numpy()
         else:
             tables[job] = records(table if job in LINEAR else table.astype(np.float32))

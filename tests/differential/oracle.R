@@ -8,7 +8,7 @@ test <- arguments[3]
 reference <- arguments[4]
 jobs <- arguments[-(1:4)]
 suppressMessages(library(edgeR))
-if (any(jobs %in% c("deseq2", "ratio", "poscounts", "vst"))) suppressMessages(library(DESeq2))
+if (any(jobs %in% c("deseq2", "filtering", "ratio", "poscounts", "vst"))) suppressMessages(library(DESeq2))
 
 samples <- read.delim("samples.tsv", stringsAsFactors = TRUE)
 x <- matrix(readBin("values.bin", "double", file.size("values.bin") / 8), ncol = nrow(samples))
@@ -62,6 +62,14 @@ answer <- function(job) switch(job,
   log_cpm = t(logs()),
   vst = t(if (nrow(x) > 2000) vst(round(x)) else varianceStabilizingTransformation(round(x))),
   expr = as.integer(filterByExpr(x, group = samples$group)),
+  filtering = {
+    # Each sample holds p-values, of genes in rising order of their means.
+    dds <- DESeq(makeExampleDESeqDataSet(nrow(x), 4), quiet = TRUE)
+    t(apply(x, 2, function(p) {
+      mcols(dds)$WaldPvalue_condition_B_vs_A <- p
+      results(dds, filter = seq_along(p), cooksCutoff = FALSE)$padj
+    }))
+  },
   deseq2 = {
     dds <- DESeqDataSetFromMatrix(round(x), samples, formula)
     complete <- sum(rowSums(round(x) == 0) == 0)

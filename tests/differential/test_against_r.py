@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse, stats
 
 import cellkin as ck
+from cellkin.differential.multiple_testing import filter_independently
 from tests.differential.make_fixtures import FOLDER, METHODS, load
 from tests.differential.oracle import (
     ask_r,
@@ -45,6 +46,13 @@ def test_quasi_likelihood_with_genes_that_have_no_degrees_of_freedom():
     table, expected = tables("paired", "edger_ql")
     assert share_within(table, expected, "log2FoldChange", atol=3e-3) >= 0.99
     assert share_within(table, expected, "pvalue", atol=1e-3, rtol=0.02) >= 0.99
+
+
+def test_independent_filtering_and_its_fallbacks():
+    (pvalues, *_), answers = STORED["filtering"]
+    means = np.arange(1.0, pvalues.shape[1] + 1)
+    found = [filter_independently(one, means) for one in pvalues]
+    np.testing.assert_allclose(found, answers["filtering"])
 
 
 def test_deseq2_on_many_zeros():
@@ -129,10 +137,10 @@ def test_vst():
 
 
 @needs_r
-def test_vst_of_a_real_set(data_dir):
-    values, samples, contrast, _ = real_set(data_dir, "bulk/pasilla")
+def test_vst_of_a_real_set_with_a_level_likelihood(data_dir):
+    values, samples, contrast, _ = real_set(data_dir, "bulk/psoriasis", "patient")
     expected = ask_r(values, samples, contrast, ["vst"])["vst"]
-    np.testing.assert_allclose(ck.vst(values), expected, rtol=0, atol=0.01)
+    np.testing.assert_allclose(ck.vst(values), expected, rtol=0, atol=1e-3)
 
 
 def test_vitiligo_selects_as_many_genes_as_deseq2(data_dir):

@@ -233,3 +233,13 @@ def test_odd_counts_give_valid_tables(method, seed, n_genes, n_samples, level, s
     # DESeq2 withholds outliers, and a lone gene is the whole library, so it has no variance.
     assert method == "deseq2" or counts.any(0).sum() == 1 or seen["pvalue"].notna().all()
     assert not (seen["padj"] < seen["pvalue"] * (1 - 1e-12)).any()
+
+
+@pytest.mark.parametrize("method", ["deseq2", "edger_ql", "voom", "limma"])
+def test_the_memory_order_changes_no_digit(method):
+    adata = ck.simulate(40, 300)
+    by_row, by_column = (
+        ck.differential_expression(np.array(adata.X, order=order), ["a", "b"] * 20, method=method)
+        for order in "CF"
+    )
+    pd.testing.assert_frame_equal(by_row, by_column, check_exact=True)

@@ -93,5 +93,6 @@ def median_ratios(matrix: Matrix, method: str = "auto") -> Floats:
 
 def _log_sums(block: Block, rows: slice) -> Floats:
     """For each gene, the sum of the logs of its positive counts, and their number."""
-    logs = map_values(block, lambda counts: np.log(np.add(counts, counts == 0, dtype=np.float64)))
+    # In C order, as NumPy adds up the columns of the other order in another sequence.
+    logs = map_values(block, lambda x: np.log(np.add(x, x == 0, dtype=np.float64, order="C")))
     return np.stack([np.asarray(logs.sum(axis=0)).ravel(), column_counts(block, lambda x: x > 0)])

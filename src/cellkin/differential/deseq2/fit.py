@@ -21,7 +21,9 @@ from cellkin.normalization.libraries import Floats
 
 _LEAST_MEAN = 0.5
 _OUTLYING_SDS = 2
-_LEVEL_GAIN = 0.014  # in log-likelihood, for each unit of log dispersion; fitted to R's output
+# A likelihood counts as level if a unit step in log dispersion, up or down, gains less than this.
+# Both are fitted to R's output.
+_LEVEL_UPWARDS, _LEVEL_DOWNWARDS = 0.014, 0.007
 
 
 class _Genes(NamedTuple):
@@ -81,12 +83,13 @@ class CountModel:
         searched = gains >= 1e-6 * np.abs(before)
 
         # Towards zero the likelihood levels out. A guess on that plain stands, as it does in R.
-        far = searched & (found > math.e * guesses)
+        far = searched & ((found > math.e * guesses) | (found < guesses / math.e))
         if far.any():
             counts, rates = counts.compress(far, axis=1), rates.compress(far, axis=1)
-            data = (self.design, counts, self.sizes, rates)
-            further = count_dispersion.likelihoods(*data, math.e * guesses[far], _LEAST_MEAN)
-            searched[far] = further - before[far] > _LEVEL_GAIN
+            data, up = (self.design, counts, self.sizes, rates), (found > guesses)[far]
+            steps = guesses[far] * np.where(up, math.e, 1 / math.e)
+            gains = count_dispersion.likelihoods(*data, steps, _LEAST_MEAN) - before[far]
+            searched[far] = gains > np.where(up, _LEVEL_UPWARDS, _LEVEL_DOWNWARDS)
         return np.where(searched, found, guesses)
 
     def first_estimates(self, counts: Floats, _: slice) -> tuple[Floats, Floats]:
