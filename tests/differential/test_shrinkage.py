@@ -1,6 +1,7 @@
 """Shrunken fold changes, against a search of the posterior and against the truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
@@ -79,3 +80,29 @@ def test_shrinking_halves_the_error_and_keeps_large_changes_and_the_pvalues():
         table["log2FoldChange"][clear], plain["log2FoldChange"][clear], rtol=0.06
     )
     assert (table["lfcSE"][plain["baseMean"] > 0] > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("spread", "scale"), [(0, 0.001), (0.5, None), (3, 1)])
+def test_the_prior_and_its_bounds_are_those_that_pydeseq2s_changes_imply(spread, scale):
+    dds, ds = (pytest.importorskip(f"pydeseq2.{name}") for name in ("dds", "ds"))
+    rng, treated = np.random.default_rng(0), np.arange(8) // 4
+    control = rng.negative_binomial(10, 10 / (10 + np.tile(rng.lognormal(5, 1, 40), (4, 1))))
+    counts = np.vstack([control, rng.poisson(control * rng.lognormal(0, spread, 40))])
+    samples, options = pd.DataFrame({"g": list("aaaabbbb")}), {"quiet": True, "n_cpus": 1}
+    fit = dds.DeseqDataSet(counts=pd.DataFrame(counts), metadata=samples, design="~g", **options)
+    fit.deseq2()
+    tests = ds.DeseqStats(fit, contrast=["g", "b", "a"], **options)
+    tests.summary()
+    changes, errors = tests.results_df[["log2FoldChange", "lfcSE"]].to_numpy().T * np.log(2)
+    found = prior_scale(changes, errors**2)
+    assert found == pytest.approx(scale, rel=1e-4) if scale else 0.1 < found < 0.9
+
+    tests.lfc_shrink("g[T.b]")
+    design = DesignMatrix([treated])
+    given = fit.obs["size_factors"].to_numpy(), fit.var["dispersions"].to_numpy()
+    modes, _ = shrunken(design, Columns(counts), *given, design.loadings(1, 0), found)
+    ratios = modes / np.log(2) / tests.results_df["log2FoldChange"]
+    # Under the narrowest prior the changes are near 1e-6, and in proportion to its scale squared.
+    assert ratios.median() == pytest.approx(1, rel=0.02)
+    np.testing.assert_allclose(modes / np.log(2), tests.results_df["log2FoldChange"], atol=0.02)
