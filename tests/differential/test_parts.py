@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import interpolate, optimize, special, stats
 
-from cellkin._kernels.glm import count_dispersion, count_rates, exact_test
+from cellkin._kernels.glm import count_dispersion, count_rates, exact_test, local_lines
 from cellkin.differential.design import DesignMatrix
+from cellkin.differential.empirical_bayes import f_tail
 from cellkin.differential.multiple_testing import benjamini_hochberg
-from cellkin.differential.smoothing import spline_peaks
+from cellkin.differential.smoothing import quantile, refined, spline_peaks, weighted_lowess
 
 pytestmark = pytest.mark.kernels
 seeds = st.integers(0, 10_000)
@@ -54,10 +55,12 @@ def test_weighted_least_squares(seed):
             )
 
 
-@given(seeds, st.sampled_from([1e-4, 0.1, 50.0]), st.sampled_from([0.5, 30, 1e6]))
-def test_most_likely_rates_zero_the_score(seed, dispersion, level):
+@given(seeds, st.sampled_from([1e-4, 0.1, 50.0]), st.sampled_from([0.5, 30, 1e6]), st.booleans())
+def test_most_likely_rates_zero_the_score(seed, dispersion, level, one_way):
     rng = np.random.default_rng(seed)
     design, matrix = random_design(rng)
+    if one_way:
+        design, matrix = DesignMatrix(design.terms[:1]), matrix[:, :3]
     counts = rng.poisson(level * rng.lognormal(0, 2, (24, 9))).astype(float)
     sizes, dispersions = rng.lognormal(size=24), np.full(9, dispersion)
     rates = count_rates.fit(design, counts, sizes, dispersions)
@@ -121,6 +124,64 @@ def test_the_spline_peak_is_exact_for_a_cubic_and_stays_at_an_end():
     cubic = interpolate.CubicSpline([0, 5, 9, 20], [0, 4, 3, -1])
     values = np.column_stack([cubic(x), -((x - 0.3) ** 2), x, np.zeros(21)])
     np.testing.assert_allclose(spline_peaks(values), [cubic.derivative().roots()[0], 0.3, 20, 0])
+
+
+def test_a_refined_spline_is_exact_for_cubics():
+    def cubics(x):
+        return np.column_stack([x**3 - 4 * x, 2 - x**2])
+
+    np.testing.assert_allclose(
+        refined(cubics(np.arange(9.0)), 4), cubics(np.arange(32) / 4), atol=1e-10
+    )
+
+
+@pytest.mark.parametrize("n_tested", [1, 2, 7, 200])
+@pytest.mark.parametrize("df", [0.5, 4.3, 30, 8000, 1e9])
+def test_the_tail_of_f(n_tested, df):
+    statistics = np.r_[np.geomspace(1e-12, 1e12, 99), np.linspace(0, 6, 100), np.nan]
+    found = f_tail(statistics, n_tested, np.full(200, float(df)))
+    np.testing.assert_allclose(found, stats.f.sf(statistics, n_tested, df), 1e-10, 1e-280)
+
+
+def test_a_test_without_degrees_of_freedom_has_no_pvalue():
+    assert np.isnan(f_tail(np.ones(2), np.array([0, 1]), np.array([5.0, 0]))).all()
+
+
+def plain_local_line(x, y, weights, centre, radius):
+    distances = np.abs(x - centre) / radius
+    tricubes = np.where(distances <= 0.001, 1, (1 - distances**3) ** 3) * (distances <= 0.999)
+    return np.polyfit(x - centre, y, 1, w=np.sqrt(tricubes * weights))[1]
+
+
+@given(seeds, st.sampled_from([1, 9]))
+def test_local_lines_through_long_runs_of_points(seed, decimals):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.lognormal(0, 0.5, 5000).round(decimals))
+    y, weights = np.sin(3 * x) + rng.normal(size=5000), rng.random(5000)
+    anchors, radii = np.array([0, 255, 256, 2600, 4999]), rng.uniform(2, 4, 5)
+    firsts, ends = x.searchsorted(x[anchors] - radii), x.searchsorted(x[anchors] + radii)
+    radii[-1], firsts[-1] = x[-1], 0
+    np.testing.assert_allclose(
+        local_lines.fit(x, y, weights, anchors, radii, firsts, ends),
+        [plain_local_line(x, y, weights, *one) for one in zip(x[anchors], radii, strict=True)],
+        atol=1e-10,
+    )
+
+
+@given(seeds, st.sampled_from([0.3, 0.7, 1]))
+def test_weighted_lowess_reaches_as_far_as_its_share_of_the_weight(seed, span):
+    rng = np.random.default_rng(seed)
+    x, y, weights = rng.random((3, 40))
+    for corner, height in zip(*weighted_lowess(x, y, weights, span), strict=True):
+        nearest = np.argsort(np.abs(x - corner))
+        held = np.cumsum(weights[nearest])
+        radius = abs(x[nearest[held.searchsorted(span * held[-1])]] - corner)
+        assert height == pytest.approx(plain_local_line(x, y, weights, corner, radius), abs=1e-9)
+
+
+@given(st.lists(st.floats(-9, 9), min_size=1, max_size=30), st.floats(0, 1))
+def test_quantiles(values, share):
+    assert quantile(np.array(values), share) == pytest.approx(np.quantile(values, share))
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30))

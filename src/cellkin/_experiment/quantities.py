@@ -63,6 +63,8 @@ def warn_of_a_guess(covariate: pd.Series, stacklevel: int) -> None:
 
 def _reading_of(column: pd.Series) -> _Reading:
     """Floats are quantities. For integers the name decides, or failing that, how they repeat."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _Reading(False)
     known = column.dropna().infer_objects()
     if known.dtype.kind not in "iuf":
         return _Reading(False)

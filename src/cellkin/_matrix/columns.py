@@ -30,15 +30,18 @@ class Columns:
         return self.values.sum(0, dtype=np.float64)
 
     def map(
-        self, task: Callable[[np.ndarray, slice], Sequence[np.ndarray]], label: str
+        self, task: Callable[[np.ndarray, slice], Sequence[np.ndarray]], label: str, passes: int = 1
     ) -> list[np.ndarray]:
-        """Run `task(strip, columns)` on C-ordered copies; join its arrays along their last axes."""
+        """Run `task(strip, columns)` on C-ordered copies; join its arrays along their last axes.
+
+        A task that makes many `passes` over its strip gets narrower ones, to share among threads.
+        """
 
         def on_strip(start: int, stop: int) -> Sequence[np.ndarray]:
             strip = np.array(dense(self.values[:, start:stop]), np.float64, order="C")
             return task(strip, slice(start, stop))
 
-        vectors = max(_VALUES_PER_STRIP // self.n_rows // _WIDEST_VECTOR, 1)
-        width = min(vectors * _WIDEST_VECTOR, _MOST_COLUMNS)
+        most = min(_VALUES_PER_STRIP // self.n_rows, _MOST_COLUMNS) // passes
+        width = max(most // _WIDEST_VECTOR, 1) * _WIDEST_VECTOR
         results = map_blocks(on_strip, self.n_columns, width, label=label)
         return [np.concatenate(parts, axis=-1) for parts in zip(*results, strict=True)]

@@ -1,5 +1,6 @@
 """The design matrix, in the compact form that the kernels solve, and its groups' estimates."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,6 +121,14 @@ class DesignMatrix:
     @property
     def n_coefficients(self) -> int:
         return self.n_levels + self.columns.shape[1]
+
+    @cached_property
+    def of_patterns(self) -> "DesignMatrix":
+        """For `solve` alone: the design with one sample of each pattern."""
+        design = copy.copy(self)
+        design.starts = np.arange(len(self.level) + 1)
+        design.order = design.pattern = design.starts[:-1]
+        return design
 
     def _centres_and_products(self) -> tuple[Floats, Floats]:
         """Each level's mean of the columns, and the products of the columns less those."""

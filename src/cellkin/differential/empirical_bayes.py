@@ -1,11 +1,12 @@
 """The prior on the genes' variances, and the variances moderated by it (Smyth 2004)."""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import special
 
-from cellkin._kernels.glm import variance_ratios
+from cellkin._kernels.glm import f_distribution, variance_ratios
 from cellkin._parallel import map_blocks
 from cellkin.differential.smoothing import (
     adaptive_span,
@@ -16,7 +17,7 @@ from cellkin.differential.smoothing import (
 )
 from cellkin.normalization.libraries import Floats
 
-_GENES_PER_BLOCK = 2560
+_GENES_PER_BLOCK = 5120
 _FEWEST_DF = 0.01  # A gene with fewer says nothing of the prior.
 _PRIOR_DF = 2, 8134.84  # the range in which the likelihood is searched
 
@@ -26,10 +27,10 @@ def trigamma(x: Floats | float) -> Floats:
 
 
 def f_tail(statistic: Floats, n_tested: Floats | int, df: Floats) -> Floats:
-    n_tested = np.broadcast_to(n_tested, len(df))
+    n_tested = np.full(len(df), n_tested, np.float64)
 
     def tails(start: int, stop: int) -> Floats:
-        return special.fdtrc(n_tested[start:stop], df[start:stop], statistic[start:stop])
+        return f_distribution.tails(statistic[start:stop], n_tested[start:stop], df[start:stop])
 
     return np.concatenate(map_blocks(tails, len(df), _GENES_PER_BLOCK))
 
@@ -65,32 +66,35 @@ def _by_likelihood(
     """The log variances' mean, weighted by their precision; then the most likely prior df."""
     from scipy.optimize import brentq
 
-    variances, halves = variances[known], df[known] / 2
+    used = slice(None) if known.all() else known
+    variances, halves = variances[used], df[used] / 2
     positive = variances[variances > 0]
     variances = np.maximum(variances, 1e-12 * (median(positive) if len(positive) else 1))
     biases, noises = variance_ratios.log_moments(halves)
     logs, weights = np.log(variances) - biases, 1 / noises
-    centres = np.full(len(df), np.average(logs, weights=weights))
-    if covariate is not None:
+    if covariate is None:
+        centres = np.full(len(df), np.average(logs, weights=weights))
+    else:
         span = adaptive_span(len(df), 500)
-        centres = np.interp(covariate, *weighted_lowess(covariate[known], logs, weights, span))
-    scaled = halves * variances * np.exp(-centres[known])
+        centres = np.interp(covariate, *weighted_lowess(covariate[used], logs, weights, span))
+    scaled, typical = halves * variances * np.exp(-centres[used]), halves.mean()
 
-    def slope(log_half: float) -> float:
-        """Of the scaled F distribution's log-likelihood, whose scale follows the prior df."""
-        half = math.exp(log_half)
+    @cache
+    def slope(share: float) -> float:
+        """Of the scaled F distribution's log-likelihood, whose scale follows the prior df.
+
+        It is nearly straight in the prior's `share` of a typical gene's total df.
+        """
+        half = typical * share / (1 - share)
         gammas = special.digamma(half), float(trigamma(half))
-        return variance_ratios.slopes(scaled, halves, half, *gammas).sum() * half**2
+        return variance_ratios.slopes(scaled, halves, half, *gammas).sum() * half * (half + typical)
 
-    low, high = (math.log(bound / 2) for bound in _PRIOR_DF)
-    peak = (
-        high
-        if slope(high) >= 0
-        else low
-        if slope(low) <= 0
-        else brentq(slope, low, high, xtol=1e-6)
-    )
-    return np.exp(centres + _log_bias(math.exp(peak))), 2 * math.exp(peak)
+    low, high = (bound / (bound + 2 * typical) for bound in _PRIOR_DF)
+    peak = high if slope(high) >= 0 else low
+    if slope(high) < 0 < slope(low):
+        peak = brentq(slope, low, high, xtol=1e-7)
+    half = typical * peak / (1 - peak)
+    return np.exp(centres + _log_bias(half)), 2 * half
 
 
 def _by_moments(

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from cellkin._matrix import Block
 from cellkin._matrix.columns import Columns
@@ -50,7 +49,7 @@ class LinearFit(DifferentialFit):
     def _test(self, a: int, b: int | None) -> Test:
         change, error, statistic = self._t(a, b)
         if self._gains is None or not len(self._gains):
-            pvalues = 2 * special.stdtr(self.df, -np.abs(statistic))
+            pvalues = f_tail(statistic**2, 1, self.df)
         else:
             squares, n_tested = self._gains
             statistic = squares / np.where(

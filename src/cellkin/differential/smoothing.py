@@ -1,27 +1,37 @@
 """Curves through one variable: lowess, local regression on a tree of knots, and splines."""
 
+import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cellkin._kernels.glm import local_lines
-from cellkin._parallel import map_blocks
+from cellkin._parallel import one_blas_thread
 from cellkin.normalization.libraries import Floats
 
 _ROBUST_ROUNDS = 3
 _ANCHOR_SPACING = 0.01  # as a share of the range
 _WEIGHTED_ANCHORS = 200
-_POINTS_PER_BLOCK = 1 << 18
 _WIDEST_CELL = 0.8  # as a share of the bandwidth at its ends
 
 
-def median(values: Floats) -> float:
+def quantile(values: Floats, share: float) -> float:
     """Several times faster than NumPy's, which selects twice and looks for NaN."""
-    half = len(values) // 2
-    parted = np.partition(values, half)
-    return parted[half] if len(values) % 2 else (parted[:half].max() + parted[half]) / 2
+    place = share * (len(values) - 1)
+    upper = math.ceil(place)
+    parted, short = np.partition(values, upper), upper - place
+    return short * parted[:upper].max() + (1 - short) * parted[upper] if short else parted[upper]
+
+
+def median(values: Floats) -> float:
+    return quantile(values, 0.5)
+
+
+def _sorted_by(x: Floats, *others: Floats) -> tuple[Floats, ...]:
+    order = np.argsort(x) if (x[1:] < x[:-1]).any() else slice(None)
+    return tuple(np.ascontiguousarray(values[order]) for values in (x, *others))
 
 
 class _Neighbourhoods:
@@ -45,52 +55,34 @@ def adaptive_span(n_points: float, few: int = 50, least: float = 0.3) -> float:
 
 def lowess(x: Floats, y: Floats, span: float) -> tuple[Floats, Floats]:
     """Cleveland's robust smoother with R's defaults, as the corners of a broken line."""
-    order = np.argsort(x)
-    x, y = x[order], y[order]
-    anchors = [0]
-    while x[anchors[-1]] < x[-1]:
-        here = x[anchors[-1]]
-        past_ties, past_reach = x.searchsorted(
-            [here, here + _ANCHOR_SPACING * (x[-1] - x[0])], "right"
-        )
-        anchors.append(max(past_ties, past_reach - 1))
-    corners = x[anchors]
+    x, y = _sorted_by(x, y)
+    anchors = local_lines.spaced_anchors(x, _ANCHOR_SPACING * (x[-1] - x[0]))
     size = min(max(int(span * len(x) + 1e-7), 2), len(x))
-    firsts, ends, radii = _Neighbourhoods(x, size).around(corners)
-    weights, fitted = np.ones(len(x)), np.empty(len(anchors))
-    fit = partial(local_lines.fit, x, y, weights, np.array(anchors), radii, firsts, ends, fitted)
-    for rounds_left in range(_ROBUST_ROUNDS, -1, -1):
-        map_blocks(fit, len(anchors), max(_POINTS_PER_BLOCK // size, 1))
-        residuals = np.abs(y - np.interp(x, corners, fitted))
-        limit = 6 * median(residuals)
-        if not rounds_left or limit <= 1e-7 * residuals.mean():
+    firsts, ends, radii = _Neighbourhoods(x, size).around(x[anchors])
+    fitted = local_lines.fit(x, y, np.ones(len(x)), anchors, radii, firsts, ends)
+    for _ in range(_ROBUST_ROUNDS):
+        distances = local_lines.distances(x, y, anchors, fitted)
+        limit = 6 * median(distances)
+        if limit <= 1e-7 * distances.mean():
             break
-        residuals /= limit
-        weights[:] = np.where(residuals > 0.001, (1 - residuals**2) ** 2, 1) * (residuals <= 0.999)
-    return corners, fitted
+        weights = local_lines.bisquares(distances, limit)
+        fitted = local_lines.fit(x, y, weights, anchors, radii, firsts, ends)
+    return x[anchors], fitted
 
 
 def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> tuple[Floats, Floats]:
     """As `lowess` without its robust rounds. A neighbourhood holds `span` of the total weight."""
-    order = np.argsort(x)
-    x, y, weights = x[order], y[order], weights[order]
+    x, y, weights = _sorted_by(x, y, weights)
     anchors = np.arange(len(x))
     if len(x) > _WEIGHTED_ANCHORS:
         anchors = np.unique(x.searchsorted(np.linspace(x[0], x[-1], _WEIGHTED_ANCHORS)))
-    corners, totals = x[anchors], np.append(0, np.cumsum(weights))
-    short, radii = np.zeros(len(anchors)), np.maximum(corners - x[0], x[-1] - corners)
-    for _ in range(32):
-        middle = (short + radii) / 2
-        held = (
-            totals[x.searchsorted(corners + middle, "right")]
-            - totals[x.searchsorted(corners - middle)]
-        )
-        short, radii = np.where(held < span * totals[-1], [middle, radii], [short, middle])
+    # Of the shortest runs with enough weight, the best is one of the two centred next to a corner.
+    corners, lasts = x[anchors], local_lines.reaches(x, weights, span)
+    after = (x[: len(lasts)] + lasts).searchsorted(2 * corners)
+    runs = np.clip([after - 1, after], 0, len(lasts) - 1)
+    radii = np.maximum(corners - x[runs], lasts[runs] - corners).min(axis=0)
     firsts, ends = x.searchsorted(corners - radii), x.searchsorted(corners + radii, "right")
-    fitted = np.empty(len(anchors))
-    fit = partial(local_lines.fit, x, y, weights, anchors, radii, firsts, ends, fitted)
-    map_blocks(fit, len(anchors), max(int(_POINTS_PER_BLOCK / (span * len(x))), 1))
-    return corners, fitted
+    return corners, local_lines.fit(x, y, weights, anchors, radii, firsts, ends)
 
 
 def _local_fits(
@@ -192,7 +184,17 @@ def _second_derivatives(n_points: int) -> Floats:
     identity = np.eye(n_points)
     steps, bends, twists = (np.diff(identity, order, axis=0) for order in (1, 2, 3))
     equations = np.vstack([steps[0], bends + 6 * identity[1:-1], steps[-1]])
-    return np.linalg.solve(equations, np.vstack([twists[0], 6 * bends, twists[-1]]))
+    with one_blas_thread():
+        return np.linalg.solve(equations, np.vstack([twists[0], 6 * bends, twists[-1]]))
+
+
+def refined(values: Floats, times: int) -> Floats:
+    """The spline through each column, with `times` rows for each one given; without the last."""
+    curvatures = np.einsum("ij,jn->in", _second_derivatives(len(values)), values)
+    t = np.arange(times) / times
+    basis = np.array([1 - t, t, ((1 - t) ** 3 - (1 - t)) / 6, (t**3 - t) / 6])
+    ends = np.array([values[:-1].T, values[1:].T, curvatures[:-1].T, curvatures[1:].T])
+    return np.einsum("kni,kt->nit", ends, basis).reshape(values.shape[1], -1).T
 
 
 def spline_peaks(values: Floats) -> Floats:

@@ -34,7 +34,8 @@ def each_row(matrix: Matrix, measure: Callable[[int, Floats, Columns], float]) -
     def task(start: int, stop: int) -> list[float]:
         return [measure(row, *row_counts(matrix, row)) for row in range(start, stop)]
 
-    return np.concatenate(map_blocks(task, matrix.shape[0], _ROWS_PER_BLOCK))
+    block = _ROWS_PER_BLOCK if matrix.shape[0] > 4 * _ROWS_PER_BLOCK else _ROWS_PER_BLOCK // 2
+    return np.concatenate(map_blocks(task, matrix.shape[0], block))
 
 
 def geometric_mean(values: Floats) -> float:

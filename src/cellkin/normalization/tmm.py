@@ -8,8 +8,8 @@ from cellkin._arguments import check_choice
 from cellkin._docstrings import documented
 from cellkin._experiment.expression import as_counts
 from cellkin._kernels.glm import trimmed_mean
-from cellkin._matrix import Matrix, MatrixLike
-from cellkin._parallel import Progress, scheduling
+from cellkin._matrix import Matrix, MatrixLike, stored_row
+from cellkin._parallel import Progress, map_blocks, scheduling
 from cellkin.normalization.filters import times_reached
 from cellkin.normalization.libraries import (
     Columns,
@@ -22,6 +22,7 @@ from cellkin.normalization.libraries import (
 
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 _SAME_PROPORTIONS = 1e-6
+_QUARTILES_PER_BLOCK = 16
 _MOST_LOG2_BETWEEN_FACTORS = 40
 
 
@@ -112,15 +113,18 @@ def _typical_row(matrix: Matrix, totals: Floats) -> int:
     n_seen = np.count_nonzero(times_reached(matrix))
     depth, fraction = divmod(0.25 * (n_seen - 1), 1)
 
-    def upper_quartile(row: int, counts: Floats, columns: Columns) -> float:
+    def upper_quartile(row: int) -> float:
         # A sparse row's quartile may lie among the zeros that it does not store.
-        negated = np.append(-counts, (0, 0))
-        rank = min(int(depth) + 1, len(negated) - 1)
-        negated.partition(rank)
-        high, low = -negated[:rank].max(), -negated[rank]
-        return fraction * low + (1 - fraction) * high
+        counts = stored_row(matrix.values, row)[0]
+        counts = np.concatenate([counts, np.zeros(2, counts.dtype)])
+        rank = max(len(counts) - 2 - int(depth), 0)
+        counts.partition(rank)
+        return fraction * float(counts[rank]) + (1 - fraction) * float(counts[rank + 1 :].min())
 
-    quartiles = each_row(matrix, upper_quartile) / totals
+    def task(start: int, stop: int) -> list[float]:
+        return [upper_quartile(row) for row in range(start, stop)]
+
+    quartiles = np.concatenate(map_blocks(task, len(totals), _QUARTILES_PER_BLOCK)) / totals
     if np.median(quartiles) == 0:
         return _richest_row(matrix)
     return int(np.argmin(np.abs(quartiles - quartiles.mean())))

@@ -11,6 +11,7 @@
 `count_shrinkage`   The posterior mode of a contrast under a heavy-tailed prior
 `quasi_deviance`    Deviances adjusted for small counts, for the quasi-likelihood test
 `variance_ratios`   The likelihood of the prior on variances with unequal degrees of freedom
+`f_distribution`    The upper tail of F, for the p-values of moderated tests
 `exact_test`        Counts at a common library size, and the tails of edgeR's exact test
 `two_means`         The quasi-Poisson test for two sets of cells
 `local_lines`       The local straight lines of lowess

@@ -1,9 +1,11 @@
 # Maximum-likelihood rates for a given dispersion.
 
 from cellkin._kernels.glm.count_model cimport Genes
-from cellkin._kernels.glm.normal_equations cimport System, factorize, solve
+from cellkin._kernels.glm.normal_equations cimport System, factorize, is_one_way, solve
 from cellkin._kernels.simd.special cimport vexp, vlog1p
-from cellkin._kernels.simd.vector cimport vabs, vany, vec, vkeep, vless, vmask, vmax, vsplat
+from cellkin._kernels.simd.vector cimport (
+    vabs, vany, vec, vkeep, vless, vmask, vmax, vselect, vsplat,
+)
 
 
 cdef inline void weigh_counts(Genes* g, vec dispersion) noexcept nogil:
@@ -21,6 +23,29 @@ cdef inline void weigh_counts(Genes* g, vec dispersion) noexcept nogil:
         s.weight[p], s.total[p] = weight, score
 
 
+cdef inline void maximize_free_rates(Genes* g, vec dispersion) noexcept nogil:
+    """`maximize_rates` where each pattern has a rate of its own.
+
+    The score is convex in the rate and concave in its inverse. So Newton's method never overshoots
+    if it goes up in the one and down in the other, and it needs no logarithm.
+    """
+    cdef System* s = &g.system
+    cdef vec zero = vsplat(0), weight, longer
+    cdef vmask moving = vless(zero, vsplat(1)), unsettled, up
+    cdef Py_ssize_t p
+    for _ in range(2000):
+        weigh_counts(g, dispersion)
+        unsettled = vless(zero, zero)
+        for p in range(s.n_patterns):
+            weight, up = vmax(s.weight[p], vsplat(1e-300)), vless(zero, s.total[p])
+            longer = weight + vkeep(moving & vless(zero, g.rate[p]), vabs(s.total[p]))
+            g.rate[p] *= vselect(up, longer, weight) / vselect(up, weight, longer)
+            unsettled |= vless(1.0001 * weight, longer) & vless(vsplat(1e-11), longer)
+        moving &= unsettled
+        if not vany(moving):
+            return
+
+
 cdef inline void maximize_rates(Genes* g, vec dispersion) noexcept nogil:
     """Newton's method from `g.rate`, which must fit the design. A rate of zero stays zero.
 
@@ -31,6 +56,9 @@ cdef inline void maximize_rates(Genes* g, vec dispersion) noexcept nogil:
     cdef vec zero = vsplat(0), mean, step, longest, risk, gain, share
     cdef vmask moving = vless(zero, vsplat(1)), large
     cdef Py_ssize_t p
+    if is_one_way(s):
+        maximize_free_rates(g, dispersion)
+        return
     for _ in range(250):
         weigh_counts(g, dispersion)
         factorize(s)

@@ -30,13 +30,22 @@ cdef inline object open_genes(
     return workspace
 
 
-cdef inline vec half_deviance(vec count, vec mean, vec shape) noexcept nogil:
-    """The log-likelihood that a count would gain if it were its own mean."""
-    mean = vmax(mean, vsplat(1e-200))
-    return (
-        count * vlog(positive_or(count / mean, 1))
-        - (count + shape) * vlog1p((count - mean) / (mean + shape))
-    )
+cdef inline void unit_deviances(Genes* g, vec shape, vec* deviances, vec* room) noexcept nogil:
+    """For each sample, twice the log-likelihood that its count would gain as its own mean."""
+    cdef System* s = &g.system
+    cdef Py_ssize_t p, j
+    cdef vec mean, half
+    # In short loops, the processor works on several logarithms at once.
+    for p in range(s.n_patterns):
+        for j in range(s.starts[p], s.starts[p + 1]):
+            mean = vmax(g.size[j] * g.rate[p], vsplat(1e-200))
+            deviances[j] = positive_or(g.count[j] / mean, 1)
+            room[j] = (g.count[j] - mean) / (mean + shape)
+    for j in range(s.n_samples):
+        room[j] = vlog1p(room[j])
+    for j in range(s.n_samples):
+        half = g.count[j] * vlog(deviances[j]) - (g.count[j] + shape) * room[j]
+        deviances[j] = vmax(half + half, vsplat(0))
 
 
 # Arrays are C-ordered, with a column for each gene of the block.

@@ -57,6 +57,11 @@ cdef inline vec* take(System* s, Py_ssize_t vectors) noexcept nogil:
     return s.unused - vectors
 
 
+cdef inline bint is_one_way(System* s) noexcept nogil:
+    """Whether each pattern has a free mean. The columns must be independent."""
+    return s.n_patterns == s.n_levels + s.n_columns
+
+
 cdef inline void clear(vec* values, Py_ssize_t n) noexcept nogil:
     memset(values, 0, n * sizeof(vec))
 

@@ -39,14 +39,20 @@ class CountFit(DifferentialFit):
         super().__init__(levels, groups, spread(means, self.seen, 0))
 
     @abstractmethod
-    def _significance(self, gain: Floats, n_tested: int) -> tuple[Floats, Floats]:
+    def _significance(self, gain: Floats, n_tested: int, genes: slice) -> tuple[Floats, Floats]:
         """The statistics and p-values of a fall in deviance by so many coefficients."""
 
     def _test(self, a: int, b: int | None) -> Test:
         null = self.design.reduced or self.design.without_contrast(a, b)
-        gain = np.maximum(self._deviances(null) - self._full_deviances, 0)
-        statistic, pvalues = self._significance(gain, null.residual_df - self.design.residual_df)
-        change = self._estimates.contrast(a, b)[0]
+        deviances, estimates = self._full_model
+
+        def task(block: Floats, genes: slice) -> tuple[Floats, Floats]:
+            gain = self._deviances(null, block, self.dispersions[genes]) - deviances[genes]
+            n_tested = null.residual_df - self.design.residual_df
+            return self._significance(np.maximum(gain, 0), n_tested, genes)
+
+        statistic, pvalues = self.counts.map(task, "Tests")
+        change = estimates.contrast(a, b)[0]
         return self._for_all_genes(change, spread(statistic, self.seen, 0), pvalues)
 
     def _for_all_genes(self, change: Floats, statistic: Floats, pvalues: Floats) -> Test:
@@ -58,31 +64,31 @@ class CountFit(DifferentialFit):
         # Each is a long pass over the counts, so the threads are better spent inside it.
         return [self._test(position, None) for position in range(len(self.groups))]
 
-    def _deviances(self, design: DesignMatrix) -> Floats:
-        def task(block: Floats, genes: slice) -> list[Floats]:
-            dispersions = self.dispersions[genes]
-            rates = count_rates.fit(design, block, self.libraries, dispersions)
-            return [count_rates.deviance(design, block, self.libraries, rates, dispersions)]
+    def _deviances(self, design: DesignMatrix, block: Floats, dispersions: Floats) -> Floats:
+        rates = count_rates.fit(design, block, self.libraries, dispersions)
+        return count_rates.deviance(design, block, self.libraries, rates, dispersions)
 
-        return self.counts.map(task, "Models")[0]
+    def _effects(self, block: Floats, dispersions: Floats) -> Floats:
+        """Each group's log2 level, from counts with a prior count added."""
+        fit_rates = count_rates.fit if self.design.is_one_way else count_scoring.fit_damped
+        padded = with_prior_count(block, self.libraries, _PRIOR_COUNT)
+        logs = np.log2(np.maximum(fit_rates(self.design, *padded, dispersions), 1e-300))
+        return self.design.of_patterns.solve(logs).effects
+
+    def _estimates(self, effects: Floats) -> Estimates:
+        no_variance = np.zeros((self.design.n_groups, 1))
+        return self.design.estimates(effects, no_variance, no_variance[:, None])
 
     @cached_property
-    def _full_deviances(self) -> Floats:
-        return self._deviances(self.design)
+    def _full_model(self) -> tuple[Floats, Estimates]:
+        """Its deviances and its estimates."""
 
-    @cached_property
-    def _estimates(self) -> Estimates:
-        design = self.design
-        fit_rates = count_rates.fit if design.is_one_way else count_scoring.fit_damped
+        def task(block: Floats, genes: slice) -> tuple[Floats, Floats]:
+            given = block, self.dispersions[genes]
+            return self._deviances(self.design, *given), self._effects(*given)
 
-        def task(block: Floats, genes: slice) -> list[Floats]:
-            padded = with_prior_count(block, self.libraries, _PRIOR_COUNT)
-            rates = fit_rates(design, *padded, self.dispersions[genes])
-            return [design.solve(np.log2(np.maximum(rates, 1e-300))[design.pattern]).effects]
-
-        (effects,) = self.counts.map(task, "Fold changes")
-        no_variance = np.zeros((design.n_groups, 1))
-        return design.estimates(effects, no_variance, no_variance[:, None])
+        deviances, effects = self.counts.map(task, "Models")
+        return deviances, self._estimates(effects)
 
 
 class EdgeFit(CountFit):
@@ -101,7 +107,7 @@ class EdgeFit(CountFit):
         self.exact = exact and len(design.terms) == 1
         self.dispersions = tagwise_dispersions(design, self.counts, libraries)
 
-    def _significance(self, gain: Floats, n_tested: int) -> tuple[Floats, Floats]:
+    def _significance(self, gain: Floats, n_tested: int, genes: slice) -> tuple[Floats, Floats]:
         return gain, chi_square_tail(gain, n_tested)
 
     def _test(self, a: int, b: int | None) -> Test:

@@ -16,12 +16,12 @@ from cellkin.differential.design import Codes, DesignMatrix
 from cellkin.differential.edger.dispersions import FIRST_DISPERSION, LEAST_TOTAL, log_abundances
 from cellkin.differential.edger.fit import CountFit
 from cellkin.differential.empirical_bayes import f_tail, moderated
-from cellkin.differential.smoothing import adaptive_span, lowess, spline_peaks
+from cellkin.differential.smoothing import adaptive_span, lowess, quantile, refined, spline_peaks
 from cellkin.errors import InputError
 from cellkin.normalization.libraries import Floats
 
-_LEAST_DISPERSION, _MOST_DISPERSION = 4.0**-10, 4.0
-_TYPICAL_QUANTILE, _ROUNDS = 0.9, 2
+_WIDE_GRID, _STEP, _GENES_TO_START = 4.0 ** np.arange(-10, 2), 1.2, 160
+_TYPICAL_QUANTILE, _TYPICAL_SPAN = 0.9, 0.5
 # The adjustments are computed at these log means, and read from a table this many times as fine.
 _LOG_MEANS, _FINER = np.arange(-24, 12.1, 0.4), 32
 
@@ -39,38 +39,42 @@ class QuasiFit(CountFit):
         abundances = log_abundances(counts, libraries, FIRST_DISPERSION)
         dispersion = _dispersion_of_abundant_genes(design, counts, libraries, abundances)
         table, order = _adjustments(dispersion), np.argsort(abundances)
+        rising = abundances[order]
 
-        def fit_rates(working: float) -> Floats:
-            def task(block: Floats, genes: slice) -> list[Floats]:
-                return [count_rates.fit(design, block, libraries, np.full(block.shape[1], working))]
-
-            return counts.map(task, "Models")[0]
-
-        def residuals(rates: Floats, typical: float) -> list[Floats]:
+        def residuals(block: Floats, rates: Floats, typical: float) -> Floats:
             """Counts over the `typical` quasi-dispersion are taken to be negative binomial."""
             place = _LOG_MEANS[0] + math.log(typical), (_LOG_MEANS[1] - _LOG_MEANS[0]) / _FINER
+            model = design, block, libraries, rates, dispersion / typical
+            return quasi_deviance.adjusted(*model, table, *place)
 
-            def task(block: Floats, genes: slice) -> list[Floats]:
-                model = design, block, libraries, rates[:, genes].copy(), dispersion / typical
-                return [*quasi_deviance.adjusted(*model, table, *place)]
+        def first_round(block: Floats, genes: slice) -> list[Floats]:
+            rates = count_rates.fit(design, block, libraries, np.full(block.shape[1], dispersion))
+            return [rates, *residuals(block, rates, 1)[1:]]
 
-            return counts.map(task, "Quasi-dispersions")
+        def second_round(block: Floats, genes: slice) -> list[Floats]:
+            return [*residuals(block, rates[:, genes].copy(), typical)[1:]]
 
-        rates, typical = fit_rates(dispersion), 1.0
-        for _ in range(_ROUNDS):
-            _, adjusted, df = residuals(rates, typical)
-            typical = _typical_quasi_dispersion(abundances[order], adjusted[order], df[order])
-        plain, adjusted, df = residuals(fit_rates(dispersion / typical), typical)
+        def full_model(block: Floats, genes: slice) -> list[Floats]:
+            dispersions = np.full(block.shape[1], dispersion / typical)
+            rates = count_rates.fit(design, block, libraries, dispersions)
+            return [self._effects(block, dispersions), *residuals(block, rates, typical)]
+
+        rates, adjusted, df = counts.map(first_round, "Quasi-dispersions")
+        typical = _typical_quasi_dispersion(rising, adjusted[order], df[order])
+        adjusted, df = counts.map(second_round, "Quasi-dispersions")
+        typical = _typical_quasi_dispersion(rising, adjusted[order], df[order])
+        effects, plain, adjusted, df = counts.map(full_model, "Models")
         self.dispersions = np.full(self.counts.n_columns, dispersion / typical)
-        self._full_deviances = plain[self.seen]
-        variances, total_df = moderated(adjusted, df, abundances, equal_df=False)
+        self._full_model = plain[self.seen], self._estimates(effects.compress(self.seen, axis=1))
+        variances, total_df = np.empty((2, len(order)))
+        variances[order], total_df[order] = moderated(adjusted[order], df[order], rising, False)
         # A few genes that all fit exactly leave no estimate; the plain model then stands.
         self._variances = np.where(variances > 0, variances, 1)[self.seen]
         self._df = total_df[self.seen]
 
-    def _significance(self, gain: Floats, n_tested: int) -> tuple[Floats, Floats]:
-        statistic = gain / n_tested / self._variances
-        return statistic, f_tail(statistic, n_tested, self._df)
+    def _significance(self, gain: Floats, n_tested: int, genes: slice) -> tuple[Floats, Floats]:
+        statistic = gain / n_tested / self._variances[genes]
+        return statistic, f_tail(statistic, n_tested, self._df[genes])
 
 
 def _dispersion_of_abundant_genes(
@@ -79,54 +83,61 @@ def _dispersion_of_abundant_genes(
     """Their common Cox-Reid estimate. The more data there are, the smaller their share."""
     share = adaptive_span(counts.n_columns * math.sqrt(design.residual_df), 20, 0.02)
     fewer = counts.n_columns - math.ceil(share * counts.n_columns)
-    used = (abundances >= np.partition(abundances, fewer)[fewer]) & (counts.totals() >= LEAST_TOTAL)
+    counts = counts.select(abundances >= np.partition(abundances, fewer)[fewer])
+    used = counts.totals() >= LEAST_TOTAL
     if not used.any():
         raise InputError(f"No gene has {LEAST_TOTAL} counts in all, so none can be tested.")
     counts = counts.select(used)
 
-    def peak(grid: Floats) -> float:
+    def peak(counts: Columns, grid: Floats) -> float:
         def task(block: Floats, genes: slice) -> list[Floats]:
             rates = count_rates.fit(design, block, libraries, np.full(block.shape[1], grid[0]))
             return [count_dispersion.profile(design, block, libraries, rates, grid)]
 
-        place = spline_peaks(counts.map(task, "Dispersion")[0].sum(axis=1, keepdims=True))[0]
+        (likelihoods,) = counts.map(task, "Dispersion", passes=len(grid))
+        place = spline_peaks(likelihoods.sum(axis=1, keepdims=True))[0]
         return float(grid[0] * (grid[1] / grid[0]) ** place)
 
-    rough = peak(np.geomspace(_LEAST_DISPERSION, _MOST_DISPERSION, 12))
-    return min(peak(rough * 1.2 ** np.arange(-2.0, 3)), _MOST_DISPERSION)
+    # A few of the genes say where to look for the peak of all. If they mislead, all are asked.
+    few = np.arange(counts.n_columns) % math.ceil(counts.n_columns / _GENES_TO_START) == 0
+    for guides in (counts.select(few), counts):
+        rough = peak(guides, _WIDE_GRID)
+        found = peak(counts, rough * _STEP ** np.arange(-2.0, 3))
+        if 1 / _STEP < found / rough < _STEP:
+            break
+    return min(found, _WIDE_GRID[-1])
 
 
 def _adjustments(dispersion: float) -> Floats:
     """For each mean, the factor and the degrees of freedom that give a count's deviance the mean
-    and the variance of a chi-square variable."""
-    from scipy.interpolate import CubicSpline
-
-    # Counts that lie close beside their standard deviation stand for those in between.
-    nodes, highest = [0.0], math.exp(_LOG_MEANS[-1])
-    while nodes[-1] < highest + 30 * math.sqrt(highest + dispersion * highest**2):
-        count = nodes[-1]
-        nodes.append(
-            count + max(min(0.5 * math.sqrt(count + dispersion * count**2), count / 16), 1)
-        )
-    counts, shape, means = np.array(nodes), 1 / dispersion, np.exp(_LOG_MEANS)[:, None]
+    and the variance of a chi-square variable; as the table that the kernel reads."""
+    counts, shape = _nodes(dispersion), 1 / dispersion
+    # Log-likelihoods, less the terms of the count alone. The rows are the means.
+    spreads = np.log1p(np.exp(_LOG_MEANS) * dispersion)[:, None]
+    fitted = counts * (_LOG_MEANS[:, None] - spreads) - shape * spreads
     saturated = special.xlogy(counts, counts) - (counts + shape) * np.log1p(counts * dispersion)
-    fitted = counts * _LOG_MEANS[:, None] - (counts + shape) * np.log1p(means * dispersion)
-    ways = (
-        special.gammaln(counts + shape)
-        - special.gammaln(counts + 1)
-        + counts * math.log(dispersion)
-    )
-    chances = fitted + ways
-    chances = np.exp(np.maximum(chances - chances.max(axis=1, keepdims=True), -200))
-    chances *= np.gradient(counts)
-    chances /= chances.sum(axis=1, keepdims=True)
-    deviances = 2 * (saturated - fitted)
-    expected = (chances * deviances).sum(axis=1)
-    factors = 2 * expected / (chances * (deviances - expected[:, None]) ** 2).sum(axis=1)
-    curve = CubicSpline(_LOG_MEANS, np.log(np.column_stack([factors, factors * expected])))
-    return np.exp(
-        curve(np.linspace(_LOG_MEANS[0], _LOG_MEANS[-1], (len(_LOG_MEANS) - 1) * _FINER + 1))
-    )
+    ways = special.gammaln(counts + shape) - special.gammaln(counts + 1)
+    chances = fitted + (ways + counts * math.log(dispersion) + np.log(np.gradient(counts)))
+    chances -= chances.max(axis=1, keepdims=True)
+    chances = np.exp(chances, out=np.zeros_like(chances), where=chances > -200)
+    halves, total = saturated - fitted, chances.sum(axis=1)
+    mean = np.einsum("mc,mc->m", chances, halves) / total
+    variance = np.einsum("mc,mc,mc->m", chances, halves, halves) / total - mean**2
+    logs = np.log(np.column_stack([mean / variance, 2 * mean**2 / variance]))
+    values = np.exp(refined(logs, _FINER))
+    slopes = np.diff(values, axis=0)
+    intercepts = values[:-1] - slopes * np.arange(len(slopes))[:, None]
+    return np.ascontiguousarray(np.hstack([intercepts, slopes]))
+
+
+def _nodes(dispersion: float) -> Floats:
+    """Counts that lie close beside their standard deviation stand for those in between."""
+    highest = math.exp(_LOG_MEANS[-1])
+    nodes, count, end = [0.0], 0.0, highest + 30 * math.sqrt(highest + dispersion * highest**2)
+    while count < end:
+        count += max(min(0.5 * math.sqrt(count + dispersion * count**2), count / 16), 1)
+        nodes.append(count)
+    return np.array(nodes)
 
 
 def _typical_quasi_dispersion(abundances: Floats, deviances: Floats, df: Floats) -> float:
@@ -135,5 +146,5 @@ def _typical_quasi_dispersion(abundances: Floats, deviances: Floats, df: Floats)
     if known.sum() < 2:
         return 1.0
     abundances, roots = abundances[known], np.sqrt(np.sqrt(deviances[known] / df[known]))
-    trend = np.interp(abundances, *lowess(abundances, roots, 0.5))
-    return max(float(np.quantile(trend, _TYPICAL_QUANTILE)), 1) ** 4
+    trend = np.interp(abundances, *lowess(abundances, roots, _TYPICAL_SPAN))
+    return max(quantile(trend, _TYPICAL_QUANTILE), 1) ** 4

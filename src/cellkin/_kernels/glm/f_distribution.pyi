@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def tails(statistics: ndarray, numerator_df: ndarray, df: ndarray) -> ndarray: ...
