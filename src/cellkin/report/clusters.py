@@ -17,7 +17,7 @@ def render_clusters(headline: str, table: pd.DataFrame, pictures: Mapping[str, P
     )
     return render(
         "clusters.html",
-        title=title.removesuffix("."),
+        headline=title.removesuffix("."),
         verdict=verdict,
         clusters=rows.reset_index().to_dict("records"),
         enough=ENOUGH_EVIDENCE,
