@@ -80,7 +80,7 @@ def test_cells_as_replicates_and_three_groups(cells):
         de(cells, formula="~ donor * group", replicate="cells")
 
 
-def test_very_many_sums_are_added_as_sparse_blocks():
+def test_very_many_sums_are_added_in_several_passes():
     rng = np.random.default_rng(0)
     entries = rng.integers(9000, size=1_500_000), rng.integers(5000, size=1_500_000)
     X = sparse.csr_array((np.ones(1_500_000, np.int32), entries))

@@ -114,6 +114,14 @@ def test_pseudobulk_keeps_what_describes_the_sums(tmp_path):
     sums.write_h5ad(tmp_path / "sums.h5ad")
 
 
+def test_sums_of_fractional_counts_stay_counts():
+    cells = np.random.default_rng(0).gamma(2, 5, (200, 50))
+    sums = ck.pseudobulk(cells, np.arange(200) % 4, take_logs=False)
+    np.testing.assert_array_equal(ck.size_factors(sums), ck.size_factors(sums.X, take_logs=False))
+    with pytest.raises(ValueError, match="Cannot tell what the values are"):
+        ck.size_factors(sums.X)
+
+
 def test_pseudobulk_names_stay_distinct():
     sums = ck.pseudobulk([[1], [2]], {"one": ["a_b", "a"], "two": ["c", "b_c"]})
     assert sums.obs_names.is_unique

@@ -1,8 +1,9 @@
 """Which of an AnnData's matrices holds the expression, and the others that an error can offer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,25 @@ from cellkin.errors import Text, option
 _FIRST_ROWS = 32
 
 
+class Chosen(NamedTuple):
+    matrix: Matrix  # not yet read
+    from_raw: bool  # by the CELLxGENE schema, without the caller's asking
+    others: Callable[..., Iterator[Text]]  # remedies that name them; it takes `only_counts`
+
+
 def chosen_matrix(
     X: MatrixLike, layer: str | None, use_raw: bool, values_given: bool = False
-) -> tuple[Matrix, bool]:
-    """The matrix, not yet read, and whether it is `raw` by the CELLxGENE schema.
-
-    Under that schema `raw` holds the counts of the same genes whenever X is normalised.
-    """
-    matrix = as_matrix(X, layer=layer, use_raw=use_raw, stream=True)
-    if layer is not None or use_raw or values_given or "schema_version" not in matrix.uns:
-        return matrix, False
-    raw = getattr(X, "raw", None)
-    if raw is None or not raw.var_names.equals(X.var_names) or _holds(matrix) == "counts":
-        return matrix, False
-    return as_matrix(X, use_raw=True, stream=True), True
+) -> Chosen:
+    """Under the CELLxGENE schema, `raw` holds the same genes' counts whenever X is normalised."""
+    matrix, from_raw = as_matrix(X, layer=layer, use_raw=use_raw, stream=True), False
+    if layer is None and not use_raw and not values_given and "schema_version" in matrix.uns:
+        raw = getattr(X, "raw", None)
+        if raw is not None and raw.var_names.equals(X.var_names) and _holds(matrix) != "counts":
+            matrix, from_raw = as_matrix(X, use_raw=True, stream=True), True
+    return Chosen(matrix, from_raw, partial(_other_matrices, X, layer, use_raw or from_raw))
 
 
-def other_matrices(
+def _other_matrices(
     X: MatrixLike, layer: str | None, use_raw: bool, only_counts: bool = False
 ) -> Iterator[Text]:
     """A remedy for each layer or `raw` that holds counts, or else logarithms or the like."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cellkin._arguments import check_choice
-from cellkin._experiment.choice import chosen_matrix, other_matrices
+from cellkin._experiment.choice import Chosen, chosen_matrix
 from cellkin._experiment.rows import RowSummary, bulk_or_cells, summarize_rows
 from cellkin._experiment.values import (
     LARGEST_LOG,
@@ -116,17 +116,19 @@ def streamed_expression(
     """Decide what `X` holds, leaving it on disk or on a cluster. An `Expression` passes through.
 
     Logs may be NaN; counts may be non-finite only if allowed. A job that makes a pass of its own
-    can `summarize` the rows in that. One that takes `any_units` is neither warned of normalised
-    values, nor stopped by large ones that may be either those or counts.
+    gives the matrix that it has `Chosen`, and can `summarize` the rows in that pass. One that takes
+    `any_units` is neither warned of normalised values, nor stopped by large ones that may be either
+    those or counts.
     """
     if isinstance(X, Expression):
         yield X
         return
     check_choice("data", data, ("auto", "bulk", "cells"))
     _check_claims(log_base, take_logs)
-    matrix, from_raw = chosen_matrix(X, layer, use_raw, log_base is not None or bool(take_logs))
+    if not isinstance(X, Chosen):
+        X = chosen_matrix(X, layer, use_raw, log_base is not None or bool(take_logs))
+    matrix, from_raw, remedies = X
     matrix = matrix if stream else matrix.loaded()
-    remedies = partial(other_matrices, X, layer, use_raw or from_raw)
     with matrix.held():
         rows = summarize(matrix)
         values = _decided(matrix, rows, log_base, take_logs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from cellkin._experiment.expression import as_counts
 from cellkin._experiment.features import Features
 from cellkin._experiment.rows import RowSummary
 from cellkin._experiment.sums import group_sums
-from cellkin._matrix import Block, Matrix, MatrixLike, dense
+from cellkin._matrix import Matrix, MatrixLike
 from cellkin._memory import require_memory
 from cellkin._parallel import Progress, scheduling
 from cellkin.errors import InputError, parameter
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from cellkin._experiment.labels import ColumnsLike
-
-_MOST_DENSE_SUMS = 1 << 22  # values
 
 
 @documented
@@ -68,7 +65,8 @@ def pseudobulk(
     from cellkin._experiment.labels import as_labels, row_table
 
     with scheduling(n_jobs, progress):
-        matrix, _ = chosen_matrix(X, layer, use_raw)
+        chosen = chosen_matrix(X, layer, use_raw)
+        matrix = chosen.matrix
         keys = row_table(matrix, by, "by")
         if not len(keys.columns):
             raise InputError(
@@ -80,15 +78,8 @@ def pseudobulk(
             raise InputError("No cell has a value in every column of " + parameter("by") + ".")
         _require_room(matrix, len(first))
         (sums, _), summaries = Features(matrix).moments_and_summaries(codes, len(first))
-        counts = as_counts(
-            X,
-            "pseudobulk",
-            take_logs=take_logs,
-            layer=layer,
-            use_raw=use_raw,
-            stream=True,
-            summarize=lambda _: RowSummary(*summaries.T),
-        )
+        rows = RowSummary(*summaries.T)
+        as_counts(chosen, "pseudobulk", take_logs=take_logs, stream=True, summarize=lambda _: rows)
 
     obs: dict[Any, Any] = {one.name: one.categorical()[first] for one in labels}
     names = pd.Index(["_".join(map(str, key)) for key in zip(*obs.values(), strict=True)])
@@ -98,7 +89,8 @@ def pseudobulk(
             obs[name] = column.array[first]
     table = pd.DataFrame(obs, anndata.utils.make_index_unique(names))
     var = pd.DataFrame(index=_gene_names(matrix)) if matrix.var is None else matrix.var.copy()
-    values = sums.copy() if counts.rows.fractional.any() else sums.astype(np.int64)
+    values = sums.copy() if rows.fractional.any() else sums.astype(np.int64)
+    # Sums of fractional counts are too large to show the size of a read, so that is recorded.
     return anndata.AnnData(
         values, table, var, uns={"cellkin": {"data": "bulk", "values": "counts"}}
     )
@@ -122,30 +114,7 @@ def is_constant_within(column: pd.Series, codes: NDArray[np.intp], first: NDArra
 
 def summed_rows(matrix: Matrix, codes: NDArray[np.intp], n_sums: int) -> NDArray[np.float64]:
     _require_room(matrix, n_sums)
-    if n_sums * matrix.shape[1] <= _MOST_DENSE_SUMS:
-        return group_sums(matrix, codes, n_sums)[0]
-    # Dense sums for every block in flight would take many times the room of the total.
-    total = matrix.fold_rows(
-        partial(_sparse_sums, n_sums), by_row=(codes,), combine=_add_sparse, label="Group sums"
-    )
-    return dense(total, np.float64)
-
-
-def _sparse_sums(n_sums: int, block: Block, _: slice, codes: NDArray[np.intp]) -> Any:
-    from scipy import sparse
-
-    rows = np.flatnonzero(codes >= 0)
-    members = sparse.csr_array((np.ones(len(rows)), (codes[rows], rows)), (n_sums, len(codes)))
-    return members @ sparse.csr_array(block)
-
-
-def _add_sparse(total: Any, part: Any) -> NDArray[np.float64]:
-    total = total if isinstance(total, np.ndarray) else total.toarray()
-    if isinstance(part, np.ndarray):
-        return np.add(total, part, out=total)
-    starts = np.repeat(np.arange(len(total)) * total.shape[1], np.diff(part.indptr))
-    total.reshape(-1)[starts + part.indices] += part.data
-    return total
+    return group_sums(matrix, codes, n_sums)[0]
 
 
 def _require_room(matrix: Matrix, n_sums: int) -> None:
