@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 import cellkin as ck
+from cellkin._experiment.values import are_expression_counts
+from cellkin._matrix import as_matrix
 from cellkin.errors import InputWarning
 from cellkin.sklearn import KMeans
 
@@ -74,12 +76,17 @@ def test_other_numbers_and_estimators_are_left_alone(cells):
         assert KMeans(4).fit(cells.X).cluster_centers_.shape == (4, 1000)
 
 
-def test_real_counts_are_recognised(data_dir):
-    from cellkin._matrix import as_matrix
-    from cellkin.api.flat_input import _are_counts
+def test_fractional_values_are_counts_here_as_everywhere(cells):
+    counts = cells.X.astype(float)
+    counts.data *= np.random.default_rng(0).uniform(0.92, 1, counts.nnz)  # less ambient RNA
+    assert_array_equal(ck.kmeans(counts, 4).pca.scores, ck.pca(counts).scores)
+    per_million = cells.X.multiply(1e6 / cells.X.sum(axis=1))
+    assert ck.kmeans(per_million, 4, max_iter=1).pca is None
 
+
+def test_real_counts_are_recognised(data_dir):
     for name in ("kang", "glioblastoma", "hashing_cell_lines", "cellbench_rnamix", "paul15"):
         cells = ck.read(data_dir / "single_cell" / f"{name}.h5ad")
-        assert _are_counts(as_matrix(cells)), name
+        assert are_expression_counts(as_matrix(cells)), name
     estimated = ck.read(data_dir / "bulk/vernia/counts.tsv.gz")
-    assert _are_counts(as_matrix(estimated))
+    assert are_expression_counts(as_matrix(estimated))

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cellkin._experiment.features import Features
-from cellkin._experiment.rows import RowSummary
-from cellkin._matrix import Matrix, dense
+from cellkin._experiment.rows import RowSummary, summarize_rows
+from cellkin._experiment.spacing import spaced
+from cellkin._matrix import Matrix, dense, stored_values
 
 LOG_BASES = (2, math.e, 10)
 # No logarithm of an expression level is this large, and nearly every table of counts goes beyond.
@@ -20,6 +21,7 @@ LARGEST_LOG = 30
 # Patterns that hold for every row or gene are looked for in this many, spread over the matrix.
 _ROWS_EXAMINED, _GENES_EXAMINED = 32, 200
 _FEWEST_WITNESSES = 20
+_TAIL = 10  # the least ratio of the largest count of expression to the median
 
 
 class ValueKind(NamedTuple):
@@ -64,6 +66,19 @@ def tell_values(matrix: Matrix, rows: RowSummary) -> ValueKind:
     return values
 
 
+def are_expression_counts(matrix: Matrix) -> bool:
+    """For a job that takes any numbers: whether a few rows are counts, and of expression.
+
+    Those reach far above their median, unlike pixels, genotypes and ratings.
+    """
+    some = _some_rows(matrix)
+    stored = stored_values(some.values)
+    if not (stored.size and stored.min() >= 0 and 0 < (highest := stored.max()) < np.inf):
+        return False
+    has_tail = 2 * np.count_nonzero(stored > highest / _TAIL) <= np.count_nonzero(stored)
+    return bool(has_tail) and tell_values(some, summarize_rows(some)).kind == "counts"
+
+
 def _still_as_read(matrix: Matrix, rows: RowSummary) -> bool:
     """Whether the format is one of counts, and at most some genes or samples have gone since."""
     record = recorded(matrix)
@@ -98,12 +113,12 @@ def _by_unit(rows: np.ndarray, highest: float, said_counts: bool) -> ValueKind:
 
 def spread_rows(matrix: Matrix, among: np.ndarray | None = None) -> np.ndarray:
     """A few of these rows, as an array."""
-    among = np.arange(matrix.shape[0]) if among is None else among
-    return dense(matrix.part(_spread(among, _ROWS_EXAMINED)).loaded().values, np.float64)
+    return dense(_some_rows(matrix, among).values, np.float64)
 
 
-def _spread(positions: np.ndarray, count: int) -> np.ndarray:
-    return positions[:: -(-len(positions) // count)]
+def _some_rows(matrix: Matrix, among: np.ndarray | None = None) -> Matrix:
+    places = spaced(matrix.shape[0] if among is None else len(among), _ROWS_EXAMINED)
+    return matrix.part(places if among is None else among[places]).loaded()
 
 
 def _are_equal(totals: np.ndarray) -> bool:
@@ -171,7 +186,7 @@ def as_scaled(matrix: Matrix, rows: RowSummary) -> ValueKind | None:
         return None
     if abs(rows.total.sum()) > 0.5 * n_rows * n_genes:
         return None
-    genes = _spread(np.arange(n_genes), _GENES_EXAMINED)
+    genes = spaced(n_genes, _GENES_EXAMINED)
     some = spread_rows(matrix.part(columns=genes))
     some = some[:, np.isfinite(some).all(axis=0)]
     some = some[:, np.ptp(some, axis=0) > 0]

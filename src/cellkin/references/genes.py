@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cellkin._arguments import listed
+from cellkin._experiment.spacing import spaced
 from cellkin._matrix import Matrix
 from cellkin.errors import InputError, option, python_only
 
@@ -32,7 +33,7 @@ class GeneNames:
 
     @cached_property
     def has_versions(self) -> bool:
-        return any(map(_VERSIONED.fullmatch, self.text[:: len(self.text) // _NAMES_EXAMINED + 1]))
+        return any(map(_VERSIONED.fullmatch, self.text[spaced(len(self.text), _NAMES_EXAMINED)]))
 
     @cached_property
     def plain(self) -> pd.Index:
