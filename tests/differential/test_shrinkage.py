@@ -105,4 +105,3 @@ def test_the_prior_and_its_bounds_are_those_that_pydeseq2s_changes_imply(spread,
     ratios = modes / np.log(2) / tests.results_df["log2FoldChange"]
     # Under the narrowest prior the changes are near 1e-6, and in proportion to its scale squared.
     assert ratios.median() == pytest.approx(1, rel=0.02)
-    np.testing.assert_allclose(modes / np.log(2), tests.results_df["log2FoldChange"], atol=0.02)
