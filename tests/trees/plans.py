@@ -37,6 +37,8 @@ def every_plan(method, metric, n):
         yield plans[-1]._replace(first_search=space)
         if method == "single" or rule.centered or (metric in SQUARES and method != "complete"):
             yield Plan(rule, space)
+            if space == "sparse centroids" and method != "single":
+                yield Plan(rule, "stored products")
 
 
 def trees_by_every_route(X, square, method, metric, **options):

@@ -77,6 +77,24 @@ def test_threads_change_nothing(method):
         )
 
 
+@pytest.mark.parametrize(
+    ("method", "metric"), [("ward", "euclidean"), ("centroid", "euclidean"), ("average", "pearson")]
+)
+@pytest.mark.parametrize("binary", [False, True])
+def test_many_shallow_cells_around_a_hub(method, metric, binary):
+    """Enough for the public route to store products; 0 and 1 tie more pairs than a list holds."""
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.uniform(0.1, 0.4, (4200, 1)) * rng.gamma(2, 0.5, 230))
+    X = np.minimum(counts, 1.0) if binary else np.log1p(counts) * rng.uniform(1, 2, counts.shape)
+    tree = ck.linkage(sparse.csr_array(X), method, metric, n_jobs=1)
+    assert_array_equal(ck.linkage(X, method, metric, n_jobs=3), tree)
+    if not binary:
+        assert_same_tree(tree, hierarchy.linkage(ck.pdist(X, metric), method))
+    else:
+        few = tree_by(Plan(RULES[method], "stored products"), X[:700], metric)
+        replay(few, true_cdist(X[:700], X[:700], metric), method)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_wide_rows_are_built_ahead_of_need(method):
     X = shapes.hubs(600, np.random.default_rng(1)) + 1  # With no zeros, for the dense kernel.

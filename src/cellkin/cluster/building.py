@@ -17,6 +17,7 @@ from cellkin._kernels.linkage.small_trees import small_merges
 from cellkin._kernels.linkage.space import Space
 from cellkin._kernels.linkage.spanning_tree import span
 from cellkin._kernels.linkage.sparse_centroids import SparseCentroids
+from cellkin._kernels.linkage.stored_products import StoredProducts
 from cellkin._kernels.linkage.stored_rows import StoredRows
 from cellkin._parallel import map_blocks, stage, thread_count
 from cellkin.cluster.composite import DenseStore, SparseStore, direction_space, profile_space
@@ -81,7 +82,7 @@ def _merges(plan: Plan, source: Comparison | Distances) -> np.ndarray:
 
 def _in_metric(space: str, source: Comparison | Distances, distances: np.ndarray) -> np.ndarray:
     """A space's distances under the source's metric. Centroids give squared Euclidean ones."""
-    if isinstance(source, Distances) or not space.endswith("centroids"):
+    if isinstance(source, Distances) or not space.endswith(("centroids", "products")):
         return distances
     return from_squares(distances, source.metric)
 
@@ -99,7 +100,7 @@ def _pair_space(plan: Plan, source: Comparison | Distances) -> Space:
 def _filtered_space(kind: type, plan: Plan, source: Comparison) -> Space:
     metric = str(source.metric)
     largest = 1 if metric in UNIT_METRICS else source.largest
-    if kind is SparseCentroids:
+    if issubclass(kind, SparseCentroids):
         return kind(sparse_form(source.left, metric), largest, plan.method, map_blocks)
     rows = dense_form(source.left, metric, _FLOAT64)
     return kind(rows, origin_among(rows), largest, plan.method, map_blocks)
@@ -111,6 +112,7 @@ SPACES: dict[str, Callable[..., Space]] = {
     "stored rows": _pair_space,
     "dense centroids": partial(_filtered_space, DenseCentroids),
     "sparse centroids": partial(_filtered_space, SparseCentroids),
+    "stored products": partial(_filtered_space, StoredProducts),
     "manhattan": partial(_filtered_space, ManhattanSpace),
     "directions": direction_space,
     "dense profiles": partial(profile_space, DenseStore),

@@ -15,7 +15,7 @@ from cellkin._memory import ALWAYS_AVAILABLE, available_memory, require_memory
 from cellkin._parallel import Progress, scheduling
 from cellkin.cluster.building import build_tree
 from cellkin.cluster.leaf_ordering import order_leaves, require_ordering_memory
-from cellkin.cluster.planning import Plan, Problem, plan_tree
+from cellkin.cluster.planning import Plan, Problem, plan_tree, wants_dense_nonzeros
 from cellkin.cluster.sources import read_source
 from cellkin.distance.comparison import Comparison
 from cellkin.distance.metrics import Metric, resolve_metric
@@ -113,7 +113,10 @@ def _describe(source: Comparison | Distances, method: Method) -> Problem:
         metric = source.metric if isinstance(source.metric, str) else "function"
         nonzeros = source.n_nonzero if source.is_sparse else None
         itemsize = source.dtype.itemsize
-        return Problem(method, metric, n, width, nonzeros, source.has_missing, itemsize)
+        problem = Problem(method, metric, n, width, nonzeros, source.has_missing, itemsize)
+        if source.is_native and not source.is_sparse and wants_dense_nonzeros(n, width):
+            return problem._replace(dense_nonzeros=source.n_nonzero)
+        return problem
     if method.name == "composite":
         raise InputError(
             option("method", "composite")

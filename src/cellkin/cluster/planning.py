@@ -25,6 +25,8 @@ from cellkin.distance.metrics import MEASURES, SQUARED_METRICS, UNIT_METRICS
 # What a method that needs no stored distances may spend on them for speed.
 _MODEST_MEMORY = 256 << 20
 _AMPLE_MEMORY = 4 << 30  # The same, where they make it several times as fast.
+_WIDE = 200  # From this many columns, a distance is worth storing even if no method needs it.
+_MOST_WITHOUT_PRODUCTS = 4096
 
 
 class Problem(NamedTuple):
@@ -39,6 +41,7 @@ class Problem(NamedTuple):
     itemsize: int = 8  # Of a distance.
     copied: int = 0  # Bytes that a copy of the input has taken already.
     memory: float = math.inf  # Bytes that the job may take.
+    dense_nonzeros: int | None = None  # Of dense rows, if `wants_dense_nonzeros`.
 
 
 class Plan(NamedTuple):
@@ -69,6 +72,11 @@ def plan_tree(problem: Problem) -> Plan:
     return next(plan for route in ROUTES if (plan := route(problem)))
 
 
+def wants_dense_nonzeros(n: int, width: int) -> bool:
+    """Whether the plan for dense rows can depend on their zeros, which take a pass to count."""
+    return n > _MOST_WITHOUT_PRODUCTS and width >= _WIDE
+
+
 def _by_profiles(problem: Problem) -> Plan | None:
     if problem.method.name != "composite":
         return None
@@ -96,13 +104,31 @@ def _by_small_kernel(problem: Problem) -> Plan | None:
     return Plan(method, "small kernel", memory) if memory <= problem.memory else None
 
 
+def _by_stored_products(problem: Problem) -> Plan | None:
+    """Rows that are mostly zero are multiplied once, if the square of their products fits."""
+    n, nonzeros = problem.n, problem.nonzeros
+    if problem.dense_nonzeros is not None and 2 * problem.dense_nonzeros < n * problem.width:
+        nonzeros = problem.dense_nonzeros
+    if nonzeros is None or n <= _MOST_WITHOUT_PRODUCTS or problem.method.name == "single":
+        return None
+    square = 4 * (n + 64) ** 2
+    memory = square + _list_bytes(problem) + _copy_bytes(problem._replace(nonzeros=nonzeros), 0, 44)
+    fits = square <= _AMPLE_MEMORY and memory <= problem.memory
+    return (
+        Plan(problem.method, "stored products", memory)
+        if fits and _needs_no_rows(problem)
+        else None
+    )
+
+
 def _with_room_for_the_matrix(problem: Problem) -> Plan | None:
     """If the condensed matrix fits beside half the rows, costly distances are computed once."""
     n, size = problem.n, _matrix_bytes(problem)
     optional = problem.method.name == "single" or _needs_no_rows(problem)
-    if problem.metric == "precomputed" or (
-        optional and (size > _MODEST_MEMORY or problem.width < 200)
-    ):
+    # Where heights can fall, each merge scans alone, and so reads all the rows from memory.
+    lone_scans = not problem.method.reducible and problem.width >= 2 * _WIDE
+    allowed = _AMPLE_MEMORY if lone_scans else _MODEST_MEMORY
+    if problem.metric == "precomputed" or (optional and (size > allowed or problem.width < _WIDE)):
         return None
     if _pair_bytes(problem) + size + _most_rows(n) // 2 * _row_bytes(n) > problem.memory:
         return None
@@ -149,8 +175,16 @@ def _by_distances(
     return Plan(problem.method, "stored rows", memory, rows, matrix, first_search)
 
 
-_SPECIAL = (_by_profiles, _by_small_kernel, _with_room_for_the_matrix, _by_sparse_rows, _by_filter)
-ROUTES = (*_SPECIAL, _by_distances)  # In order of preference. The last always applies.
+# In order of preference. The last always applies.
+ROUTES = (
+    _by_profiles,
+    _by_small_kernel,
+    _by_stored_products,
+    _with_room_for_the_matrix,
+    _by_sparse_rows,
+    _by_filter,
+    _by_distances,
+)
 
 
 def _filtered_space(problem: Problem) -> str | None:
@@ -204,7 +238,7 @@ def _copy_bytes(problem: Problem, per_dense_value: int, per_nonzero: int) -> int
     strips = 2 * 300_000
     if problem.nonzeros is None:
         return problem.n * problem.width * (per_dense_value + 16 * problem.has_missing) + strips
-    return problem.nonzeros * per_nonzero + strips + 2 * 256 * problem.width
+    return problem.nonzeros * per_nonzero + strips + 2 * (256 * problem.width + 230_000)
 
 
 def _matrix_bytes(problem: Problem) -> int:

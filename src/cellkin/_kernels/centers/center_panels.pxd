@@ -40,4 +40,4 @@ cdef inline void sparse_products(
     cdef Py_ssize_t first = rows.starts[stored(rows, i)], last = rows.starts[stored(rows, i) + 1]
     cdef SparseRow row
     row.indices, row.values, row.size = rows.columns + first, rows.doubles + first, last - first
-    sparse_tile(False, PANEL // LANES, row, panel, out)
+    sparse_tile(False, PANEL // LANES, row, 0, rows.width, panel, out)

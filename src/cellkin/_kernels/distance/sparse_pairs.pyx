@@ -7,7 +7,7 @@ from cellkin._kernels.distance.pairs cimport (
     redo_cancelled,
 )
 from cellkin._kernels.simd.sparse_tile cimport (
-    SPREAD, SparseRow, sparse_difference, sparse_row_against_panel, spread, spread_width,
+    SPREAD, SparseRow, panel_size, sparse_difference, sparse_tiles,
 )
 from cellkin._kernels.simd.vector cimport real
 
@@ -44,7 +44,7 @@ cdef class Sparse(Pairs):
         self.n_rows, self.width = left.shape
         self.n_columns = len(columns)
         self.cost = 2 + right.indptr[right.shape[0]] / right.shape[0] / 8.0
-        self.work_bytes = self.width * SPREAD * sizeof(real)
+        self.work_bytes = (STRIP_COLUMNS * SPREAD + panel_size(self.width)) * sizeof(real)
 
     def against(self, columns):
         return Sparse(*self.sides, columns, self.measure)
@@ -61,28 +61,30 @@ cdef class Sparse(Pairs):
 
     cdef void fill_sums(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
-        double* out, real* panel,
+        double* out, real* sums,
     ) noexcept nogil:
         """Dot products or Manhattan distances, for as many rows as one panel holds."""
-        cdef Py_ssize_t width = spread_width(count), r, c, other
-        cdef real[SPREAD] sums
-        cdef double[SPREAD] own
-        cdef double factor = 1
+        cdef Py_ssize_t n = stop - start, height, other, r, c
+        cdef SparseRow[SPREAD] spread
+        cdef SparseRow[STRIP_COLUMNS] others
+        cdef double[STRIP_COLUMNS] factors
+        cdef double own
+        cdef real* panel = sums + STRIP_COLUMNS * SPREAD
         cdef bint manhattan = self.measure == MANHATTAN
         for r in range(count):
-            spread(self.left.row(rows[r]), panel + r, width, 1)
-            own[r] = self.left.sizes[rows[r]] if manhattan else self.left.shifts[rows[r]]
-        for c in range(stop - start):
+            spread[r] = self.left.row(rows[r])
+        for c in range(n):
             other = self.columns[start + c]
-            if manhattan:
-                sparse_row_against_panel(True, width, self.right.row(other), panel, sums)
-            else:
-                sparse_row_against_panel(False, width, self.right.row(other), panel, sums)
-                factor = -self.width * self.right.shifts[other]
-            for r in range(count):
-                out[r * STRIP_COLUMNS + c] = sums[r] + own[r] * factor
+            others[c] = self.right.row(other)
+            factors[c] = 1 if manhattan else -self.width * self.right.shifts[other]
+        if manhattan:
+            height = sparse_tiles(True, spread, count, others, n, self.width, panel, sums)
+        else:
+            height = sparse_tiles(False, spread, count, others, n, self.width, panel, sums)
         for r in range(count):
-            spread(self.left.row(rows[r]), panel + r, width, 0)
+            own = self.left.sizes[rows[r]] if manhattan else self.left.shifts[rows[r]]
+            for c in range(n):
+                out[r * STRIP_COLUMNS + c] = sums[c * height + r] + own * factors[c]
 
     cdef int fill(
         self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,

@@ -13,6 +13,7 @@ Spaces, with their modules::
     |-- FilteredSpace              filtered_space    scans all clusters through the filter
     |   |-- ManhattanSpace         manhattan_space   points under Manhattan distance
     |   `-- SparseCentroids        sparse_centroids  centroids of sparse rows
+    |       `-- StoredProducts     stored_products   keeps what the filter has multiplied
     `-- PairSpace                  pair_space        scans points with any distance kernel
         |-- Profiles               profiles          a mean profile for each cluster (composite)
         `-- RowPool                row_pool          keeps rows of distances of merged clusters

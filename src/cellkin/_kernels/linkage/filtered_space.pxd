@@ -1,6 +1,11 @@
-from cellkin._kernels.linkage.sift cimport Columns
+from cellkin._kernels.distance.pairs cimport STRIP_COLUMNS, STRIP_ROWS
+from cellkin._kernels.linkage.sift cimport COLUMN_PADDING, Columns
 from cellkin._kernels.linkage.space cimport Space
 from cellkin._kernels.simd.vector cimport real
+
+cdef enum:
+    # A thread's memory is a strip, and then `work_size` zeros.
+    STRIP_SIZE = STRIP_ROWS * STRIP_COLUMNS + COLUMN_PADDING
 
 
 cdef class FilteredSpace(Space):
@@ -9,6 +14,9 @@ cdef class FilteredSpace(Space):
     cdef Columns columns
     cdef Py_ssize_t width, work_size
     cdef double scale
+    cdef bint scans_unions  # Where a scan costs less than measuring an inherited list.
+
+    cdef int reserve_work(self, Py_ssize_t work_size) except -1
 
     cdef void products(
         self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,

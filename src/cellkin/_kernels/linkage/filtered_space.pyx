@@ -20,8 +20,6 @@ from cellkin._kernels.linkage.space cimport (
 )
 from cellkin._kernels.simd.tile cimport aligned_zeros
 
-cdef Py_ssize_t STRIP_SIZE = STRIP_ROWS * STRIP_COLUMNS + COLUMN_PADDING
-
 # A sum of m products in single precision is off by at most m roundings of the product of the
 # lengths. The spare roundings cover the conversion of the inputs and the test in `sift`, and
 # UNDERFLOW the products that are too small for single precision.
@@ -35,12 +33,16 @@ cdef class FilteredSpace(Space):
         cdef int exponent
         Space.__init__(self, shape[0], method, not method.centered, cost, run)
         frexp(largest, &exponent)
-        self.width, self.scale, self.work_size = shape[1], ldexp(1, -max(exponent, -500)), work_size
+        self.width, self.scale = shape[1], ldexp(1, -max(exponent, -500))
         self.column_memory = np.zeros(COLUMN_ARRAYS * (self.n + COLUMN_PADDING), np.float32)
         self.columns = columns_in(&self.column_memory[0], self.n, -2)
         self.columns.limit_scale, self.columns.floor = self.scale * self.scale, 0
-        self.own_memory = aligned_zeros(STRIP_SIZE + work_size)
+        self.reserve_work(work_size)
         self.queries = np.empty(self.n, np.intp)
+
+    cdef int reserve_work(self, Py_ssize_t work_size) except -1:
+        self.work_size, self.own_memory = work_size, aligned_zeros(STRIP_SIZE + work_size)
+        return 0
 
     cdef void products(
         self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
@@ -80,7 +82,7 @@ cdef class FilteredSpace(Space):
             self.place(self.clusters[a].slot)
             if self.close_slot(self.clusters[b].slot):
                 self.place(self.clusters[b].slot)
-        if not self.rising:
+        if self.scans_unions or not self.rising:
             return self.scan_queued(count)
         for k in range(count):
             inherit_list(self, self.queries[k], pairs[2 * k], pairs[2 * k + 1])

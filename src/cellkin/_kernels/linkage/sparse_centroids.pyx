@@ -10,18 +10,20 @@ from cellkin._kernels.distance.pairs cimport STRIP_COLUMNS
 from cellkin._kernels.linkage.filtered_space cimport FilteredSpace
 from cellkin._kernels.linkage.space cimport from_raw
 from cellkin._kernels.simd.sparse_tile cimport (
-    SPREAD, SparseRow, next_pair, sparse_difference, sparse_row_against_panel, spread, spread_width,
+    SPREAD, SparseRow, next_pair, panel_size, sparse_difference, sparse_tiles,
 )
 from cellkin._kernels.simd.vector cimport real
 
 # A squared distance below this share of a centroid's squared length would show its rounding.
 cdef double CLOSE = 1e-8
 
-cdef struct Centroid:
-    SparseRow row
-    const real* residues  # What rounding took from each value of a mean. NULL for a point.
-    double shift, length
-    void* owned
+
+cdef inline double squared_length(SparseRow row) noexcept nogil:
+    cdef double length = 0
+    cdef Py_ssize_t k
+    for k in range(row.size):
+        length += row.values[k] * row.values[k]
+    return length
 
 
 cdef inline double next_residue(Centroid* centroid, Py_ssize_t size_before) noexcept nogil:
@@ -47,16 +49,13 @@ cdef double residue_correction(Centroid a, Centroid b) noexcept nogil:
 cdef class SparseCentroids(FilteredSpace):
     """Each cluster's centroid is kept, scaled, at the index of its point."""
 
-    cdef const int32_t[::1] indices
-    cdef const double[::1] values
-    cdef Centroid* centroids
-
     def __init__(self, rows, double largest, method, run):
         cdef const int64_t[::1] indptr = rows.indptr
         cdef const double[::1] shifts = rows.shifts
         cdef Py_ssize_t i
         cost = 1 + len(rows.values) / rows.shape[0] / 16
-        FilteredSpace.__init__(self, rows.shape, largest, rows.shape[1] * SPREAD, method, cost, run)
+        work_size = MOST_OTHERS * SPREAD + panel_size(rows.shape[1])
+        FilteredSpace.__init__(self, rows.shape, largest, work_size, method, cost, run)
         self.lone_scan_cost = 16
         if not method.reducible:
             self.list_length = 3  # A long list spares scans only if unions inherit it.
@@ -70,6 +69,7 @@ cdef class SparseCentroids(FilteredSpace):
                 self.centroids[i].row = SparseRow(
                     &self.indices[indptr[i]], &self.values[indptr[i]], indptr[i + 1] - indptr[i]
                 )
+            self.centroids[i].length = squared_length(self.centroids[i].row)
             self.place(i)
 
     def __dealloc__(self):
@@ -79,23 +79,16 @@ cdef class SparseCentroids(FilteredSpace):
                 free(self.centroids[i].owned)
         free(self.centroids)
 
-    cdef inline Centroid* centroid_of(self, Py_ssize_t node) noexcept nogil:
-        return self.centroids + self.clusters[node].point
-
     cdef void place(self, Py_ssize_t slot) noexcept nogil:
-        cdef Centroid* centroid = self.centroid_of(self.node_at[slot])
-        cdef double length = 0
-        cdef Py_ssize_t k
-        for k in range(centroid.row.size):
-            length += centroid.row.values[k] * centroid.row.values[k]
-        centroid.length = length
+        cdef Centroid* centroid = centroid_of(self, self.node_at[slot])
+        cdef double length = centroid.length
         self.set_length(
             slot, length - self.width * centroid.shift * centroid.shift, length, centroid.row.size
         )
 
     cdef int average(self, Py_ssize_t a, Py_ssize_t b, double share) except -1 nogil:
-        cdef Centroid* first = self.centroid_of(a)
-        cdef Centroid* second = self.centroid_of(b)
+        cdef Centroid* first = centroid_of(self, a)
+        cdef Centroid* second = centroid_of(self, b)
         cdef Py_ssize_t room = min(first.row.size + second.row.size, self.width), size = 0
         cdef double* values = <double*>malloc(
             1 + room * (sizeof(double) + sizeof(int32_t) + sizeof(real))
@@ -104,7 +97,7 @@ cdef class SparseCentroids(FilteredSpace):
             raise MemoryError()
         cdef int32_t* indices = <int32_t*>(values + room)
         cdef real* residues = <real*>(indices + room)
-        cdef double x, y, residue
+        cdef double x, y, residue, length = 0
         cdef Py_ssize_t a_size, b_size
         while first.row.size or second.row.size:
             a_size, b_size = first.row.size, second.row.size
@@ -113,17 +106,18 @@ cdef class SparseCentroids(FilteredSpace):
             residue = next_residue(first, a_size)
             residue += share * ((y - x) + (next_residue(second, b_size) - residue))
             residues[size] = <real>((x - values[size]) + residue)
+            length += values[size] * values[size]
             size += 1
         free(first.owned)
         free(second.owned)
         first.row, first.owned, second.owned = SparseRow(indices, values, size), values, NULL
-        first.residues = residues
+        first.residues, first.length = residues, length
         first.shift += share * (second.shift - first.shift)
         return 0
 
     cdef double distance(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-        cdef Centroid* first = self.centroid_of(a)
-        cdef Centroid* second = self.centroid_of(b)
+        cdef Centroid* first = centroid_of(self, a)
+        cdef Centroid* second = centroid_of(self, b)
         cdef double squared = sparse_difference(
             False, first.row, second.row, 1, first.shift - second.shift, self.width
         )
@@ -135,21 +129,36 @@ cdef class SparseCentroids(FilteredSpace):
         self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
         real* out, real* work,
     ) noexcept nogil:
-        cdef Py_ssize_t taken, width, r, c
-        cdef real[SPREAD] sums, shifts
-        cdef Centroid* centroid
+        cdef Py_ssize_t taken, height, r, c
         while count:
             taken = min(count, <Py_ssize_t>SPREAD)
-            width = spread_width(taken)
+            height = self.multiply(slots, taken, start, stop, work)
             for r in range(taken):
-                centroid = self.centroid_of(self.node_at[slots[r]])
-                spread(centroid.row, work + r, width, 1)
-                shifts[r] = <real>(self.width * centroid.shift)
-            for c in range(stop - start):
-                centroid = self.centroid_of(self.node_at[start + c])
-                sparse_row_against_panel(False, width, centroid.row, work, sums)
-                for r in range(taken):
-                    out[r * STRIP_COLUMNS + c] = sums[r] - shifts[r] * <real>centroid.shift
-            for r in range(taken):
-                spread(self.centroid_of(self.node_at[slots[r]]).row, work + r, width, 0)
+                for c in range(stop - start):
+                    out[r * STRIP_COLUMNS + c] = work[c * height + r]
             slots, out, count = slots + taken, out + taken * STRIP_COLUMNS, count - taken
+
+    cdef Py_ssize_t multiply(
+        self, const Py_ssize_t* slots, Py_ssize_t count, Py_ssize_t start, Py_ssize_t stop,
+        real* work,
+    ) noexcept nogil:
+        """The same for at most SPREAD slots, as `sparse_tiles` lays them out."""
+        cdef SparseRow[SPREAD] rows
+        cdef SparseRow[MOST_OTHERS] others
+        cdef real[SPREAD] shifts
+        cdef real[MOST_OTHERS] other_shifts
+        cdef Py_ssize_t height, r, c
+        cdef Centroid* centroid
+        for r in range(count):
+            centroid = centroid_of(self, self.node_at[slots[r]])
+            rows[r], shifts[r] = centroid.row, <real>(self.width * centroid.shift)
+        for c in range(stop - start):
+            centroid = centroid_of(self, self.node_at[start + c])
+            others[c], other_shifts[c] = centroid.row, <real>centroid.shift
+        height = sparse_tiles(
+            False, rows, count, others, stop - start, self.width, work + MOST_OTHERS * SPREAD, work
+        )
+        for c in range(stop - start):
+            for r in range(count if other_shifts[c] else 0):
+                work[c * height + r] -= shifts[r] * other_shifts[c]
+        return height

@@ -1,0 +1,3 @@
+from cellkin._kernels.linkage.sparse_centroids import SparseCentroids
+
+class StoredProducts(SparseCentroids): ...
