@@ -7,8 +7,15 @@
 import numpy as np
 
 from libc.math cimport isfinite, sqrt
+from libc.stdint cimport int32_t
 
 from cellkin._kernels.simd.allocation cimport reserve
+
+cdef extern from "vector.h" nogil:
+    void prefetch(const void* address)
+
+cdef struct Member:
+    int32_t parent, node, size
 
 
 def label_merges(const double[:, ::1] merges, bint squared):
@@ -16,24 +23,30 @@ def label_merges(const double[:, ::1] merges, bint squared):
 
     With `squared`, the matrix has the roots of the heights.
     """
-    cdef Py_ssize_t n = merges.shape[0] + 1, t, side, node
+    cdef Py_ssize_t n = merges.shape[0] + 1, t, side, point
+    cdef Member* larger
+    cdef Member* smaller
     linkage = np.empty((n - 1, 4))
     cdef double[:, ::1] out = linkage
     cdef list memory = []
-    cdef Py_ssize_t* parents = <Py_ssize_t*>reserve(memory, 2 * n * sizeof(Py_ssize_t))
-    for node in range(2 * n):
-        parents[node] = node
+    # Small trees hang from large ones, so paths are short. A root holds its cluster's node.
+    cdef Member* members = <Member*>reserve(memory, n * sizeof(Member))
+    cdef Py_ssize_t[2] roots
+    for point in range(n):
+        members[point] = Member(point, point, 1)
     for t in range(n - 1):
-        out[t, 2], out[t, 3] = sqrt(max(merges[t, 2], 0)) if squared else merges[t, 2], 0
         for side in range(2):
-            node = <Py_ssize_t>merges[t, side]
-            while parents[node] != node:
-                parents[node] = parents[parents[node]]
-                node = parents[node]
-            parents[node], out[t, side] = n + t, node
-            out[t, 3] += 1 if node < n else out[node - n, 3]
-        if out[t, 0] > out[t, 1]:
-            out[t, 0], out[t, 1] = out[t, 1], out[t, 0]
+            prefetch(members + <Py_ssize_t>merges[min(t + 16, n - 2), side])
+            point = <Py_ssize_t>merges[t, side]
+            while members[members[point].parent].parent != members[point].parent:
+                members[point].parent = members[members[point].parent].parent
+            roots[side] = members[point].parent
+        side = members[roots[0]].size < members[roots[1]].size
+        larger, smaller = members + roots[side], members + roots[1 - side]
+        out[t, 0], out[t, 1] = min(larger.node, smaller.node), max(larger.node, smaller.node)
+        out[t, 2] = sqrt(max(merges[t, 2], 0)) if squared else merges[t, 2]
+        smaller.parent, larger.node, larger.size = larger.parent, n + t, larger.size + smaller.size
+        out[t, 3] = larger.size
     return linkage
 
 

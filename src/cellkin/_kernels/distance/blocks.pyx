@@ -80,7 +80,7 @@ cdef class Blocks:
         row_at[:n], slots = order, slot_of[order]
         for column in (np.asarray(self.spreads), np.asarray(self.halves)):
             column[:n] = column[slots]
-        share = 1 + VALUES_AT_ONCE * self.n_nodes // (n * self.width)
+        share = 1 + VALUES_AT_ONCE * self.n_nodes // (n * (self.width + 16))
         self.run(self._make_blocks, self.n_nodes, share)
         self._join_bounds()
         if self.width > WIDEST_BOXED:

@@ -48,7 +48,7 @@ cdef class DenseCentroids(Space):
         self.moves = np.zeros((n + 1, width))  # The last row stays zero.
         self.lone_scan_cost = 4
         # A long list spares scans only if unions inherit it, and those of narrow rows are short.
-        if not method.reducible or width <= 4:
+        if not method.reducible or (width <= 4 and method.name != "single"):
             self.list_length = 5 if method.reducible else 3
         self.search.list_length = self.list_length
         if not method.reducible:  # Its scans are lone ones, for which bounds cost the more.
