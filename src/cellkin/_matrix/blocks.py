@@ -160,13 +160,29 @@ def _empty(kind: Any, n_rows: int, n_columns: int) -> Block:
 
 def selected(values: Block, rows: np.ndarray | None, columns: np.ndarray | None) -> Block:
     """These positions, or all for None."""
-    if rows is not None:
-        values = values[rows]
-    if columns is None:
-        return values
-    if isinstance(values, np.ndarray):
-        return values.take(columns, axis=1)
-    return _canonical_csr(values[:, columns], "X")
+    if isinstance(values, np.ndarray) and not (rows is None and columns is None):
+        return _dense_part(values, rows, columns)
+    values = values if rows is None else values[rows]
+    return values if columns is None else _canonical_csr(values[:, columns], "X")
+
+
+def _dense_part(
+    values: np.ndarray, rows: np.ndarray | None, columns: np.ndarray | None
+) -> np.ndarray:
+    """In C order. The values are read in the order of their memory, a block at a time."""
+    shape = [
+        n if at is None else len(at) for n, at in zip(values.shape, (rows, columns), strict=True)
+    ]
+    part = target = np.empty(shape, values.dtype)
+    if abs(values.strides[0]) < abs(values.strides[1]):
+        values, target, rows, columns = values.T, part.T, columns, rows
+
+    def fill(start: int, stop: int) -> None:
+        block = values[start:stop] if rows is None else values[rows[start:stop]]
+        target[start:stop] = block if columns is None else block.take(columns, axis=1)
+
+    map_blocks(fill, len(target), rows_per_block(len(values), values.size))
+    return part
 
 
 def joined(blocks: Sequence[Block], axis: int = 0) -> Block:
