@@ -4,14 +4,18 @@ import anndata
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.cluster import hierarchy
+from scipy.special import rel_entr
 from sklearn.metrics import adjusted_rand_score
 
 import cellkin as ck
+from cellkin._experiment.spacing import spaced
+from cellkin._kernels.scores.density_gaps import best_gap
 from cellkin.errors import InputError, InputTypeError
 from cellkin.populations.cloud import Cloud
 from cellkin.populations.search import _MOST_SPLITS, _reassigned, _split_at_gaps, find_populations
-from cellkin.populations.separation import held_out_places
+from cellkin.populations.separation import FITTED_CELLS, held_out_places
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +109,62 @@ def test_places_equal_those_from_refitting_without_each_cell():
     _, distance, ridge = fit(np.ones(19, bool))
     expected = [fit(np.arange(19) != row, ridge)[0][row] / distance for row in range(19)]
     assert_allclose(held_out_places(Cloud(points), np.arange(7), np.arange(7, 19)), expected)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("n", "width"), [(7, 1), (70, 13), (4100, 50)])
+def test_places_ignore_the_direction_of_depth(n, width):
+    rng = np.random.default_rng(0)
+    points, drift = rng.normal(size=(n, 2 * width))[:, ::2], rng.normal(size=(width + 1, width))
+    points[: n // 2] += 1
+    sets, drift = np.split(np.arange(n), [n // 2]), drift * (width > 1)
+    fitted = [cells[spaced(len(cells), FITTED_CELLS)] for cells in sets]
+
+    def line(parts):
+        means = [points[part].mean(axis=0) for part in parts]
+        residuals = np.vstack(
+            [points[part] - mean for part, mean in zip(parts, means, strict=True)]
+        )
+        return means[1] - means[0], (means[0] + means[1]) / 2, residuals.T @ residuals
+
+    difference, middle, scatter = line(fitted)
+    ridge = np.trace(scatter) / width * (0.5 + width / sum(map(len, fitted))) * np.eye(width)
+    # Projecting out the drift is the limit of giving it endless variance.
+    ridge += 1e6 * n * np.outer(*[np.append(middle, 1) @ drift] * 2)
+    distance = difference @ np.linalg.solve(scatter + ridge, difference)
+    places = held_out_places(Cloud(points, drift), *sets)
+    for row in np.unique([*spaced(n, 40), n - 1]):
+        difference, middle, scatter = line([part[part != row] for part in fitted])
+        expected = (points[row] - middle) @ np.linalg.solve(scatter + ridge, difference) / distance
+        assert places[row] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [(50, 61), (300, 4)])
+@pytest.mark.parametrize("spread", [0.08, 0.2, 0.9])
+def test_the_best_gap_is_that_of_a_plain_count(sizes, spread):
+    rng = np.random.default_rng(0)
+    sets = [np.sort(rng.normal(side - 0.5, spread, n)) for side, n in enumerate(sizes)]
+    places, medians = np.concatenate(sets), np.array([*map(np.median, sets)])
+    reach = np.maximum(1.2 * np.array([*map(stats.median_abs_deviation, sets)]), 0.05)
+    flanks = (np.abs(places[:, None] - medians) <= reach).sum(axis=0)
+    edges, expected = np.linspace(medians[0] + reach[0], medians[1] - reach[1], 21), [0]
+
+    def shortfall(count, expected, basis):
+        shares = np.array([expected, basis]) / (expected + basis)
+        deviance = 2 * rel_entr([count, basis], shares * (count + basis)).sum()
+        return np.sign(expected - count) * np.sqrt(max(deviance, 0))
+
+    for start, stop in edges[np.transpose(np.triu_indices(21, 2))] if edges[0] < edges[1] else []:
+        count, full = (
+            np.sum((start <= places) & (places < stop)),
+            (stop - start) * flanks / 2 / reach,
+        )
+        weights = np.abs((start + stop) / 2 - medians[::-1]) / np.ptp(medians)
+        expected += [
+            min(shortfall(count, 0.9 * full[side], flanks[side]) for side in (0, 1)),
+            shortfall(count, 0.55 * np.prod(full**weights), 1 / np.sum(weights**2 / flanks)),
+        ]
+    assert max(best_gap(*sets)[0], 0) == pytest.approx(max(expected))
 
 
 def test_batches_are_joined_type_by_type_though_one_lacks_a_type():

@@ -12,6 +12,7 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cellkin._experiment.spacing import spaced
 from cellkin._parallel import map_blocks, one_blas_thread
@@ -110,7 +111,9 @@ def squared_distances(means: np.ndarray) -> np.ndarray:
 
 def _widest(centered: np.ndarray, count: int) -> np.ndarray:
     """Directions of widest spread, with signs that do not depend on LAPACK."""
-    axes = np.linalg.eigh(centered.T @ centered)[1].T[::-1][:count]
+    width = centered.shape[1]
+    scatter, first = centered.T @ centered, max(width - count, 0) + 1
+    axes = lapack.dsyevr(scatter, range="I", il=first, iu=width)[1].T[::-1]
     return axes * np.where(axes.sum(axis=1) < 0, -1, 1)[:, None]
 
 

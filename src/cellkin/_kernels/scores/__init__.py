@@ -1,10 +1,12 @@
-"""What turns a row's products with the groups' means into its score for each group.
+"""What scores a row for each group, and what tells whether two groups have a gap between them.
 
 ===============  ============================================================================
 `projection`     Products of many rows with a few directions, with the same bits on any threads
 `lawson_hanson`  Non-negative least squares: a row as a mixture of the groups
 `label_model`    Each group's probability before and after a row's label, and the sums that
                  fit how often labels are wrong
+`discriminant`   Two sets of points on the line that best tells them apart
+`density_gaps`   The emptiest stretch of that line
 ===============  ============================================================================
 
 A *target* is a vector to be fitted by the *columns* of a least-squares problem. A row's *evidence*

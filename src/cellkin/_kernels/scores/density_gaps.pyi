@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def best_gap(first: ndarray, second: ndarray) -> tuple[float, float]: ...
