@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -32,9 +32,12 @@ Progress = bool | Callable[[str, int, int], None]
 
 # The number of threads (None for all that may be used) and the progress setting.
 _schedule: ContextVar[tuple[int | None, Progress]] = ContextVar("cellkin", default=(None, False))
+# Within a block, the errors of all blocks so far.
+_errors: ContextVar[dict[int, BaseException] | None] = ContextVar("cellkin_errors", default=None)
 _SILENT = nullcontext(lambda done: None)
 _CGROUP = Path("/sys/fs/cgroup")
 _CORE_LIMITS = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "LOKY_MAX_CPU_COUNT")
+_LEAST_LONG_PRODUCTS = 1e9
 _pool: ThreadPoolExecutor
 _blas_lock: threading.Lock
 
@@ -136,6 +139,26 @@ class one_blas_thread:
             while self._before and not self._inside:
                 library, threads = self._before.popitem()[1]
                 _set_threads(library, threads)
+
+
+def interruptibly(products: float, call: Callable[..., T], *arguments: Any) -> T:
+    """A call of BLAS or LAPACK, on one thread, that makes about so many `products`.
+
+    They cannot be stopped, so a long one runs aside, and Ctrl-C leaves it to end by itself. It must
+    release the GIL, as NumPy's do.
+    """
+
+    def run() -> T:
+        with one_blas_thread():
+            return call(*arguments)
+
+    if products < _LEAST_LONG_PRODUCTS or not threading.main_thread().is_alive():
+        return run()
+    future = _pool.submit(run)
+    while not wait([future], timeout=0.1).done:
+        if interrupt := (_errors.get() or {}).get(-1):
+            raise interrupt
+    return future.result()
 
 
 def stage(label: str | None, total: int) -> AbstractContextManager[Callable[[int], object]]:
@@ -243,7 +266,7 @@ def consume_blocks(
 
     def work(report: Callable[[int], object]) -> None:
         nonlocal consumed
-        token = _schedule.set((1, False))
+        token, errors_token = _schedule.set((1, False)), _errors.set(errors)
         start = -1
         try:
             while not errors:
@@ -262,6 +285,7 @@ def consume_blocks(
             errors[start if isinstance(error, Exception) else -1] = error
         finally:
             _schedule.reset(token)
+            _errors.reset(errors_token)
 
     with stage(label, total) as report:
         futures = []

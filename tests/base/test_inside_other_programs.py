@@ -7,6 +7,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.testing import assert_array_equal
 from sklearn.utils.parallel import Parallel, delayed
 
 import cellkin as ck
-from cellkin import _kernels, _memory
+from cellkin import _kernels, _memory, _parallel
 
 X = np.random.default_rng(0).normal(size=(2500, 10))
 
@@ -63,6 +64,32 @@ def test_ctrl_c_stops_a_call_and_frees_its_memory(method):
     tracemalloc.stop()
     assert max(reports) < 0.5
     assert held < 2e6
+
+
+@pytest.mark.parametrize(
+    ("function", "n_problems"),
+    [("qr", 1), ("cholesky", 1), ("solve", 1), ("solve", 4), ("eigh", 0)],
+)
+def test_ctrl_c_does_not_wait_for_lapack(monkeypatch, function, n_problems):
+    A, released, waits = np.random.default_rng(0).normal(size=(900, 310)), threading.Event(), []
+    A[:, 1] = A[:, 0] if function == "qr" else A[:, 1]
+    first = threading.Lock()
+
+    def endless(*_):
+        assert threading.current_thread() is not threading.main_thread()
+        if first.acquire(blocking=False):
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        waits.append(released.wait(20))
+
+    monkeypatch.setattr(_parallel, "_LEAST_LONG_PRODUCTS", 0)
+    monkeypatch.setattr("cellkin.reduction.axes._MOST_FOR_SCIPY", 0)
+    monkeypatch.setattr(np.linalg, function, endless)
+    A = np.tile(A, (2, 1))
+    job = partial(ck.nnls, A, A[:, :n_problems]) if n_problems else partial(ck.pca, A, 100, log_base=2)
+    with pytest.raises(KeyboardInterrupt):
+        job(n_jobs=2)
+    assert not waits
+    released.set()
 
 
 @pytest.mark.parametrize("method", ["average", "ward", "centroid"])

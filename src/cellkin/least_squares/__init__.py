@@ -11,7 +11,7 @@ from cellkin._kernels.scores import lawson_hanson, projection
 from cellkin._matrix import Block, Matrix, MatrixLike, as_matrix, dense, transposed
 from cellkin._matrix.finite import check_finite
 from cellkin._memory import require_memory
-from cellkin._parallel import Progress, map_blocks, one_blas_thread, scheduling
+from cellkin._parallel import Progress, interruptibly, map_blocks, one_blas_thread, scheduling
 from cellkin.errors import InputError, parameter, python_only
 from cellkin.least_squares.pivoting import Pivoting
 
@@ -35,8 +35,7 @@ class _Factored:
 
     def __init__(self, A: np.ndarray) -> None:
         columns, self._sizes = _unit_rows(A.T)
-        with one_blas_thread():
-            basis, triangle = np.linalg.qr(columns.T)
+        basis, triangle = interruptibly(2 * A.size * A.shape[1], np.linalg.qr, columns.T)
         self.basis = np.ascontiguousarray(basis)
         self._directions = np.ascontiguousarray(basis.T)
         self._columns = np.ascontiguousarray(triangle.T)

@@ -8,7 +8,7 @@ the matrix itself. Call it within `one_blas_thread`.
 
 import numpy as np
 
-from cellkin._parallel import fold_blocks
+from cellkin._parallel import fold_blocks, interruptibly
 
 # Of the unit columns' products. Above it, a round of refinement gains four digits or more.
 _LEAST_EIGENVALUE = 1e-8
@@ -39,7 +39,9 @@ class Pivoting:
         self._A, self._sizes = A, np.sqrt(squares)
         self._products = products / self._sizes / self._sizes[:, None]
         try:
-            np.linalg.cholesky(self._products - _LEAST_EIGENVALUE * np.eye(n))
+            interruptibly(
+                n**3 / 6, np.linalg.cholesky, self._products - _LEAST_EIGENVALUE * np.eye(n)
+            )
         except np.linalg.LinAlgError:
             self.is_usable = False
 
@@ -66,7 +68,8 @@ class Pivoting:
         for _ in range(_MOST_EXCHANGES):
             step = np.where(free, 0, -x)
             wanted = (slopes - self._products @ step)[free]
-            step[free] = np.linalg.solve(self._products[np.ix_(free, free)], wanted)
+            products = self._products[np.ix_(free, free)]
+            step[free] = interruptibly(len(wanted) ** 3 / 3, np.linalg.solve, products, wanted)
             # A long step is rounded more coarsely; the next round, a short one, settles the rest.
             least = noise + 100 * _NOISE * np.abs(step).sum()
             wrong = np.where(free, x + step < 0, slopes - self._products @ step > least)

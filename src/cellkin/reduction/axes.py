@@ -10,7 +10,7 @@ from cellkin._experiment.features import Features
 from cellkin._kernels.rows.cross_products import cross_products
 from cellkin._kernels.rows.features import Reader
 from cellkin._memory import require_memory
-from cellkin._parallel import one_blas_thread, thread_count
+from cellkin._parallel import interruptibly, one_blas_thread, thread_count
 from cellkin.errors import option
 from cellkin.reduction.genes import GeneMoments
 
@@ -18,6 +18,8 @@ from cellkin.reduction.genes import GeneMoments
 _ROWS_PER_BLOCK = 8192
 # Lanczos iterations beat a whole decomposition when they seek less than this share of the axes.
 _LANCZOS_SHARE = 0.1
+# SciPy's decomposition is the quicker, but holds the GIL, and so keeps Ctrl-C waiting.
+_MOST_FOR_SCIPY = 1200
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,13 @@ def principal_axes(
     with one_blas_thread():
         if by_rows:
             centered = (values.take(genes).dense() - means) * weights
-            squares, mixtures = _leading(centered @ centered.T, count)
+            products = interruptibly(centered.size * n_rows / 2, np.matmul, centered, centered.T)
+            squares, mixtures = _leading(products, count)
             # Unlike dividing by their lengths, this gives unit axes beyond the rank too.
-            loadings = np.linalg.qr(centered.T @ mixtures)[0]
+            loadings = interruptibly(
+                (n_rows + 2 * count) * len(genes) * count,
+                lambda: np.linalg.qr(centered.T @ mixtures)[0],
+            )
         else:
             # A gene's mean squared over its mean square is about the share of rows that have it.
             fullness = means**2 / (means**2 + moments.variance[genes] + 1e-300)
@@ -108,5 +114,8 @@ def _leading(lower: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
                 return found[::-1], vectors[:, ::-1]
         except ArpackError:
             pass
-    found, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
-    return found[::-1], vectors[:, ::-1]
+    if size <= _MOST_FOR_SCIPY:
+        found, vectors = linalg.eigh(lower, subset_by_index=(size - count, size - 1))
+    else:
+        found, vectors = interruptibly(2 * size**3, np.linalg.eigh, lower)
+    return found[::-1][:count], vectors[:, ::-1][:, :count]
