@@ -1,14 +1,22 @@
 """Differential expression and normalisation beside R."""
 
+import sys
 from functools import cache
 
+import anndata
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
+from anndata.io import sparse_dataset, write_elem
 
 import cellkin as ck
 from benchmarks import peers
 from benchmarks.cell_tasks import log_normalized
-from benchmarks.measuring import measure
+from benchmarks.measuring import command, measure, once
+from cellkin._experiment.expression import as_expression
+from cellkin._experiment.labels import as_labels
+from cellkin.differential.methods import fit_groups
 from tests.differential.oracle import r_is_current
 
 GOALS = {"deseq2": 30, "edger": 20, "edger_glm": 20, "voom": 10, "limma_trend": 2}
@@ -122,13 +130,16 @@ def test_markers(race, method):
     race(name, lambda: ck.find_markers(cells, "group"), peer)
 
 
-def edgepython_ql(adata):
+def edgepython_ql(adata, columns=("group",)):
+    """The test of the last column."""
     ep = pytest.importorskip("edgepython")
-    design = np.column_stack([np.ones(adata.n_obs), adata.obs["group"].cat.codes])
+    parts = [pd.get_dummies(adata.obs[name], drop_first=True) for name in columns]
+    design = np.column_stack([np.ones(adata.n_obs), *parts])
+    tested = list(range(design.shape[1]))[-parts[-1].shape[1] :]
 
     def run():
         counts = ep.calc_norm_factors(ep.make_dgelist(adata.X.T))
-        return ep.glm_ql_ftest(ep.glm_ql_fit(counts, design), coef=1)
+        return ep.glm_ql_ftest(ep.glm_ql_fit(counts, design), coef=tested)
 
     run()  # compiles on first use
     return run
@@ -141,6 +152,14 @@ def test_quasi_likelihood(race, n_samples):
     if r_is_current():  # Before release 4, edgeR's test of that name is another method.
         others["R"] = peers.bioconductor("edger_ql", adata.X, adata.obs["group"])
     race(job("edger_ql", f"{n_samples} x 20,000"), call(adata, "edger_ql"), others, 20)
+
+
+@pytest.mark.parametrize("n_samples", [12, 200])
+def test_quasi_likelihood_with_a_formula(race, n_samples):
+    adata = experiment(n_samples)
+    peer = {"edgepython": edgepython_ql(adata, ["group", "batch"])}
+    ours = call(adata, "edger_ql", None, formula="~ group + batch", reduced="~ group")
+    race(job("edger_ql", f"`reduced`, {n_samples} x 20,000"), ours, peer, 20)
 
 
 # job in R: (method, its name here, options)
@@ -161,20 +180,41 @@ def test_formulas(race, in_r, n_samples):
 
 @pytest.mark.parametrize("n_samples", [12, 200])
 def test_shrinkage(race, n_samples):
-    """The whole analysis with shrinkage, against PyDESeq2's shrinkage alone."""
+    """Each side has its fit already. Our time includes the Wald test and its filter."""
     pytest.importorskip("pydeseq2")
     from pydeseq2.dds import DeseqDataSet
     from pydeseq2.ds import DeseqStats
 
     adata = experiment(n_samples)
-    fit = DeseqDataSet(counts=adata.to_df(), metadata=adata.obs, design="~group", quiet=True)
-    fit.deseq2()
-    tests = DeseqStats(fit, contrast=["group", "group2", "group1"], quiet=True)
+    theirs = DeseqDataSet(counts=adata.to_df(), metadata=adata.obs, design="~group", quiet=True)
+    theirs.deseq2()
+    tests = DeseqStats(theirs, contrast=["group", "group2", "group1"], quiet=True)
     tests.summary()
     peer = {"PyDESeq2's `lfc_shrink`": lambda: tests.lfc_shrink("group[T.group2]")}
-    race(
-        job("deseq2", f"shrunken, {n_samples} x 20,000"),
-        call(adata, "deseq2", shrink=True),
-        peer,
-        50,
-    )
+    expression = as_expression(adata)
+    fit = fit_groups(expression, as_labels(expression.matrix, "group"), None, "deseq2", shrink=True)
+    race(f"`shrink=True`, after the fit, {n_samples} x 20,000", lambda: fit._test(1, 0), peer, 50)
+
+
+BY_TYPE = """
+import sys, cellkin as ck
+cells = ck.read(sys.argv[1], backed=True)
+assert len(ck.differential_expression(cells, "condition", replicate="donor", by="group")) == 600_000
+"""
+
+
+def test_by_type(race, tmp_path):
+    """Fifty copies of 20,000 cells, dealt out to 40 donors. The file takes about 6 GB."""
+    part, rng = ck.simulate(20_000, 20_000, data="cells", n_groups=30), np.random.default_rng(0)
+    obs = pd.concat([part.obs[["group"]]] * 50, ignore_index=True).rename("cell{}".format)
+    donors = rng.integers(40, size=len(obs))
+    obs = obs.assign(donor=pd.Categorical(donors), condition=pd.Categorical(donors % 2))
+    anndata.AnnData(obs=obs, var=part.var).write_h5ad(path := tmp_path / "cells.h5ad")
+    with h5py.File(path, "r+") as file:
+        write_elem(file, "X", part.X)
+        for _ in range(49):
+            sparse_dataset(file["X"]).append(part.X)
+    ours = once(command(sys.executable, "-c", BY_TYPE, path))
+    path.unlink()
+    name = job("deseq2", "`by` 30 types, 1,000,000 cells of 40 donors from h5ad, whole process")
+    race(name, ours, {}, None, 2e9)

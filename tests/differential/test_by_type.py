@@ -14,7 +14,7 @@ de = ck.differential_expression
 NUMBERS = ["baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj"]
 QUESTIONS = [
     {"groups": "condition"},
-    {"groups": "condition", "covariates": "donor", "method": "edger_ql"},
+    {"groups": "condition", "covariates": "donor", "method": "edger_ql", "min_count": 3},
     {"formula": "~ donor + condition", "shrink": True},
 ]
 
@@ -54,6 +54,27 @@ def test_types_with_too_few_cells_or_donors_are_named_and_left_out(cells, questi
         de(cells, replicate="donor", by=types, min_cells=5, **question)
 
 
+@pytest.mark.parametrize("groups", ["condition", "donor"])
+def test_genes_are_filtered_within_each_type(cells, groups):
+    other = "donor" if groups == "condition" else "condition"
+    table = de(cells, groups, replicate=other, by="group", method="voom").loc["group2"]
+    sums = ck.pseudobulk(cells[cells.obs["group"] == "group2"], ["condition", "donor"])
+    kept = ck.filter_genes(sums, rule="max")
+    assert 0 < kept.sum() < 200
+    expected = de(sums[:, kept], groups, method="voom", data="bulk")
+    assert table.index.equals(de(sums, groups, data="bulk").index)
+    pd.testing.assert_frame_equal(table.dropna(how="all", subset=NUMBERS), expected)
+
+
+@pytest.mark.parametrize("method", ["voom", "edger_ql"])
+def test_unequal_numbers_of_cells_are_no_difference(method):
+    null = ck.simulate(1600, 4000, data="cells", n_groups=2, depth=300)
+    null.obs["donor"] = np.random.default_rng(0).choice(list("ppppqqqqrrrrsssstuvw"), 1600)
+    null.obs["condition"] = null.obs["donor"] > "s"
+    table = de(null, "condition", replicate="donor", by="group", method=method)
+    assert (table["padj"] < 0.05).sum() <= 1
+
+
 def test_a_type_that_lacks_the_reference_does_not_answer_another_question(cells):
     some = cells[(cells.obs["group"] != "group1") | (cells.obs["donor"] != "p")]
     with pytest.warns(UserWarning, match="group1: .*'p' has 0"):
@@ -64,6 +85,8 @@ def test_a_type_that_lacks_the_reference_does_not_answer_another_question(cells)
 def test_no_type_to_test_is_an_error(cells):
     with pytest.raises(ValueError, match=r"No group can be tested.*Lower min_cells"):
         de(cells, "condition", replicate="donor", by="group", min_cells=500)
+    with pytest.raises(ValueError, match=r"No gene reaches 1e\+06 counts.*Lower min_count"):
+        de(cells, "condition", replicate="donor", by="group", min_count=1e6)
 
 
 def test_cells_as_replicates_and_three_groups(cells):

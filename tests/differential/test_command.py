@@ -63,3 +63,21 @@ def test_messages_speak_of_options():
     assert "--groups or --formula" in run(f"{BULK} --out de.tsv", 2)
     assert "--formula can hold only" in run(f"{BULK} --formula '~ exit(3)' --out de.tsv", 1)
     assert "--samples" in run("counts.csv --formula ~group --out de.tsv", 1)
+
+
+def test_the_report_says_where_a_main_effect_is_measured():
+    formula = """--formula '~ relevel(batch, "batch2") * group' --contrast group"""
+    assert "those where batch is batch2." in run(f"{BULK} {formula} --no-plots --out de.tsv")
+
+
+@pytest.mark.parametrize(("typed", "least"), [("", 10), ("--min-count 4", 4), ("--filter none", 0)])
+def test_the_filter_applies_to_the_sums_of_cells(typed, least):
+    cells = ck.simulate(200, 400, data="cells", n_groups=2, depth=200)
+    cells.obs["donor"] = list("pqrs") * 50
+    cells.write_h5ad("cells.h5ad")
+    run(
+        f"cells.h5ad --groups group --replicate donor --method voom {typed} --no-plots --out de.tsv"
+    )
+    reached = ck.pseudobulk(cells, ["group", "donor"]).to_df().max() >= least
+    table = pd.read_table("de.tsv", index_col="gene")
+    assert table["pvalue"].notna().tolist() == reached[table.index].tolist()

@@ -57,7 +57,7 @@ def least_squares(adata, *columns):
 
 
 @pytest.mark.parametrize(
-    "name", ["group[T.group2]:drug[T.yes]", "groupgroup2:drugyes", "drugyes:groupgroup2"]
+    "name", ["group[T.group2]:drug[T.yes]", "groupgroup2.drugyes", "drugyes:groupgroup2"]
 )
 def test_an_interaction_is_a_difference_of_differences(adata, name):
     means = ck.log_cpm(adata).groupby([adata.obs["group"], adata.obs["drug"]], observed=True).mean()
@@ -68,6 +68,17 @@ def test_an_interaction_is_a_difference_of_differences(adata, name):
     )
     main = de(adata, formula="~ group * drug", contrast="drug", method="limma")
     np.testing.assert_allclose(main["log2FoldChange"], effects.iloc[0], atol=1e-9)
+    assert (table.attrs["measured_at"], main.attrs["measured_at"]) == ({}, {"group": "group1"})
+
+
+@pytest.mark.parametrize(
+    "term", ['relevel(group, "group3")', "relevel(factor(group), ref='group3')"]
+)
+def test_relevel_chooses_the_reference(adata, term):
+    means = ck.log_cpm(adata)[adata.obs["group"] == "group3"].groupby(adata.obs["drug"]).mean()
+    table = de(adata, formula=f"~ {term} * drug", contrast="drug_yes_vs_no", method="limma")
+    assert table.attrs["measured_at"] == {"group": "group3"}
+    np.testing.assert_allclose(table["log2FoldChange"], means.diff().iloc[1], atol=1e-9)
 
 
 @pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
@@ -109,6 +120,15 @@ def test_patients_confounded_with_the_groups_have_a_way_out_that_works(adata):
     assert_same(de(adata, formula="~ group", replicate="patient"), de(sums, formula="~ group"))
 
 
+def test_unpaired_controls_leave_the_paired_test_as_the_way_out(adata):
+    sheet = pd.DataFrame({"skin": ["healthy"] * 6 + ["lesion", "normal"] * 6})
+    sheet["patient"] = [*"abcdef", *"gghhiijjkkll"]
+    options = {"formula": "~ patient + skin", "covariates": sheet}
+    with pytest.raises(ValueError, match=r"Set contrast to 'skin'.*'lesion' and 'normal'"):
+        de(adata.X, **options)
+    assert de(adata.X, **options, contrast=("skin", "lesion", "normal"))["pvalue"].notna().any()
+
+
 def test_a_combination_without_samples_is_named(adata):
     some = adata[(adata.obs["group"] != "group3") | (adata.obs["drug"] == "no")]
     with pytest.raises(ValueError, match=r"'group:drug'.*group 'group3' and drug 'yes'.*contrast"):
@@ -130,7 +150,10 @@ def test_a_combination_without_samples_is_named(adata):
         ({"formula": "y ~ drug"}, "nothing before the ~"),
         ({"formula": "~ drug +"}, "cannot be read"),
         ({"formula": "~ (drug"}, "cannot be read"),
-        ({"formula": "~ ."}, "Name each column"),
+        ({"formula": "~."}, "Name each column"),
+        ({"formula": "~ relevel(drug, 'maybe')"}, "no level 'maybe'"),
+        ({"formula": "~ group * drug", "reduced": "~ group:drug"}, "nothing to test"),
+        ({"formula": "~ group + patient"}, "If 'group' is what you want to test"),
         ({"formula": "~ 2:drug"}, "not the name of a column"),
         ({"formula": "~ 0 + drug"}, "no intercept"),
         ({"formula": "~ drug", "contrast": ("yes", "no")}, "three values"),
@@ -158,6 +181,7 @@ def test_errors(adata, options, message):
         "~ C(open('ran', 'w'))",
         "~ drug + I(1)",
         "~ a[0]",
+        "~ relevel(drug, open('ran', 'w'))",
         "~ `open('ran', 'w')`",
         "~ np",
     ],

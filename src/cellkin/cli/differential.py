@@ -70,7 +70,7 @@ class _DeCommand(click.Command):
     type=click.Choice(["auto", "max", "mean", "cpm", "cells", "expr", "none"]),
     help="The genes to test. auto: 10 counts in a sample, or seen in 3 cells.",
 )
-@click.option("--min-count", type=float, help="The filter's count.")
+@click.option("--min-count", type=float, help="The filter's count; with --replicate, in a sum.")
 @click.option("--min-cpm", type=float, help="The filter's counts per million.")
 @click.option("--min-samples", type=COUNT, metavar="N", help="How many samples must reach it.")
 @click.option("--plots/--no-plots", default=True, help="Draw the volcano and MA plots.")
@@ -122,13 +122,21 @@ def de(out: Path, plots: bool, **given: Any) -> None:
 
 def _filtered(expression: Expression, options: dict[str, Any]) -> Expression:
     """Takes the filter's options out of `options`."""
+    from cellkin.differential.questions import tested_combinations, usual_min_count
+
     filtering = take(options, ["rule", *_FILTER_LIMITS])
     if filtering.get("rule") == "none":
+        options["min_count"] = 0
         return expression
+    is_summed = options.get("replicate", "cells") != "cells"
+    if is_summed or "by" in options:
+        # The samples that are tested do not exist yet, so the test filters them again.
+        usual = usual_min_count(options.get("method", "auto"))
+        options["min_count"] = filtering.get("min_count", usual)
+    if is_summed and filtering.get("rule", "auto") == "auto":
+        filtering.pop("min_count", None)
     groups = options.get("groups")
     if "formula" in options and filtering.get("rule") in ("cpm", "expr"):
-        from cellkin.differential.questions import tested_combinations
-
         groups = tested_combinations(expression.matrix, options["formula"])
     kept = ck.filter_genes(expression, groups, **filtering)
     if not kept.any():
@@ -141,6 +149,9 @@ def _filtered(expression: Expression, options: dict[str, Any]) -> Expression:
 def _report(table: pd.DataFrame, comparisons: list, reduced: str | None) -> None:
     if "coefficients" in table.attrs:
         click.echo("Coefficients: " + ", ".join(table.attrs["coefficients"]))
+    if place := table.attrs.get("measured_at"):
+        at = " and ".join(f"{column} is {value}" for column, value in place.items())
+        click.echo(f"Because of an interaction, the fold changes are those where {at}.")
     if reduced:
         click.echo(
             f"The p-values test all that {reduced} leaves out; up and down are by one of those."

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,12 @@ from cellkin._parallel import Progress, scheduling
 from cellkin.differential.by_type import Question, table_by_type
 from cellkin.differential.formula import FormulaModel
 from cellkin.differential.methods import resolve_method
-from cellkin.differential.questions import FormulaQuestion, GroupQuestion
+from cellkin.differential.questions import (
+    FormulaQuestion,
+    GroupQuestion,
+    filtered_table,
+    usual_min_count,
+)
 from cellkin.differential.replicates import summed
 from cellkin.errors import InputError, option, parameter
 
@@ -37,6 +44,7 @@ def differential_expression(
     replicate: ColumnLike = None,
     by: ColumnLike = None,
     min_cells: int = 10,
+    min_count: float | None = None,
     data: str = "auto",
     log_base: float | None = None,
     take_logs: bool | None = None,
@@ -50,8 +58,8 @@ def differential_expression(
     Parameters
     ----------
     X
-        Counts or logarithms, samples or cells x genes. Every gene is tested, so apply
-        `filter_genes` first.
+        Counts or logarithms, samples or cells x genes. Without `by`, every gene is tested, so
+        apply `filter_genes` first.
     groups
         Each row's group, such as its condition. Rows without one are left out.
     formula
@@ -81,6 +89,10 @@ def differential_expression(
         cannot be tested is left out, and named in a warning and in ``attrs["left_out"]``.
     min_cells
         With `by` and `replicate`, sums of fewer cells are not used.
+    min_count
+        Of bulk counts or sums of cells, test only the genes that reach this count in a sample; with
+        `by`, in a sample of that type. The others get NaN. The default is 0, but 10 with `by` and
+        any method other than "deseq2", which has a filter of its own.
 
     Returns
     -------
@@ -88,8 +100,9 @@ def differential_expression(
         A row for each gene, in input order: `baseMean`, `log2FoldChange`, `lfcSE`, `stat`,
         `pvalue`, `padj` (NaN where the method has none), `test` and `reference`. The index starts
         with the type if there is a `by`, and then with the group if each is compared with the
-        rest. ``attrs["covariates"]`` says how each column was taken, and
-        ``attrs["coefficients"]`` names those of a formula.
+        rest. ``attrs["covariates"]`` says how each column was taken. For a formula,
+        ``attrs["coefficients"]`` names those, and ``attrs["measured_at"]`` has the label or value
+        of each column that interacts with what is tested.
 
     See Also
     --------
@@ -114,6 +127,10 @@ def differential_expression(
     """
     model = _formula_model(groups, formula, reduced, contrast)
     check_integer("min_cells", min_cells)
+    if not (min_count is None or (isinstance(min_count, Real) and 0 <= min_count < np.inf)):
+        raise InputError(
+            parameter("min_count") + f" must be a number of at least 0; got {min_count!r}."
+        )
     by_cell = isinstance(replicate, str) and replicate == "cells"
     if replicate is not None and data == "auto":
         data = "cells"
@@ -122,7 +139,9 @@ def differential_expression(
     )
 
     def answer(question: Question, expression: Expression) -> pd.DataFrame:
-        return question.table(expression, method, bool(shrink))
+        usual = 0 if by is None else usual_min_count(method)
+        test = partial(question.table, method=method, shrink=bool(shrink))
+        return filtered_table(expression, usual if min_count is None else min_count, test)
 
     with scheduling(n_jobs, progress), given as expression:
         matrix = expression.matrix

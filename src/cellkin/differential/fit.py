@@ -129,7 +129,7 @@ class DifferentialFit(ABC):
         if contrast is None:
             tested, reference = self.levels[self.groups], pd.Index(["rest"])
             tests = self._each_against_rest()
-            index = _product_index(tested, index)
+            index = product_index(tested, index)
         else:
             tested, reference = (self.levels[[code]] for code in contrast)
             tests = [self.test(*contrast)]
@@ -158,7 +158,7 @@ class PartlyAdjustedFit(DifferentialFit):
         return (self.adjusted if self.can_estimate(a, b) else self.plain)._test(a, b)
 
 
-def _product_index(groups: pd.Index, genes: pd.Index) -> pd.MultiIndex:
+def product_index(groups: pd.Index, genes: pd.Index) -> pd.MultiIndex:
     # Levels in the order of the rows: pandas then takes the index for sorted, and looks up fast.
     gene_codes, distinct = genes.factorize()
     codes = [np.repeat(np.arange(len(groups)), len(genes)), np.tile(gene_codes, len(groups))]

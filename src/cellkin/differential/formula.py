@@ -16,6 +16,7 @@ from cellkin.differential.fit import contrast_codes
 from cellkin.differential.formula_syntax import ParsedFormula, parse_formula
 from cellkin.differential.model_matrix import ModelMatrix, SampleTable, unfit
 from cellkin.errors import InputError, parameter
+from cellkin.normalization.libraries import Floats
 
 Pair = tuple[str, Any, Any]  # a column, its test label and its reference label
 
@@ -26,6 +27,7 @@ class Hypothesis(NamedTuple):
     unit: float  # of the design's tested column, in the coefficient's own units
     coefficients: list[str]
     pair: Pair | None
+    measured_at: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,12 @@ class FormulaModel:
             if name not in forced and is_quantity(column):
                 columns[name] = column.to_numpy(np.float64, na_value=np.nan)
             else:
-                columns[name] = as_labels(matrix, column).categorical()
+                labels = as_labels(matrix, column)
+                columns[name] = labels.categorical()
+                if name in self.full.references:
+                    first = labels.code_of(self.full.references[name])
+                    order = np.argsort(np.arange(len(labels.levels)) != first, kind="stable")
+                    columns[name] = columns[name].reorder_categories(labels.levels[order])
         return pd.DataFrame(columns)
 
     def hypothesis(self, matrix: Matrix, table: pd.DataFrame) -> Hypothesis:
@@ -98,15 +105,26 @@ class FormulaModel:
         if not design.can_estimate(1, 0) or design.residual_df < 1:
             raise unfit(samples, model, weights, term, design)
         if self.reduced:
-            kept = [set(term) in map(set, self.reduced.terms) for term in model.terms]
-            design.reduced = DesignMatrix(samples.terms_that_span(model.values[:, kept]))
+            smaller = _reduced_columns(samples, model, self.reduced)
+            design.reduced = DesignMatrix(samples.terms_that_span(smaller))
             if design.reduced.residual_df <= design.residual_df:
                 raise InputError(
                     parameter("reduced") + " fits all that the full formula does, so there is "
                     "nothing to test.",
-                    "Leave out of it the terms to test, and any that are confounded with them.",
+                    "Leave out of it the terms to test, their interactions, and any terms that are "
+                    "confounded with them.",
                 )
-        return Hypothesis(design, pd.Index(levels), unit, model.names, pair)
+        place = self._measured_at(samples, term)
+        return Hypothesis(design, pd.Index(levels), unit, model.names, pair, place)
+
+    def _measured_at(self, samples: SampleTable, term: tuple[str, ...]) -> dict[str, Any]:
+        """The first label, or zero, of each other column that the term interacts with."""
+        partners = [n for other in self.full.terms if set(term) < set(other) for n in other]
+        return {
+            name: samples.labels[name].levels.tolist()[0] if name in samples.labels else 0
+            for name in partners
+            if name not in term
+        }
 
     def resolved(self, matrix: Matrix, table: pd.DataFrame) -> tuple[Any, tuple]:
         """The contrast, spelled out, and each (column, label) on which its meaning depends."""
@@ -115,9 +133,8 @@ class FormulaModel:
         position, pair = self._tested(samples, model)
         term = (pair[0],) if pair else model.terms[position]
         needed = [(pair[0], level) for level in pair[1:]] if pair else []
-        # A coefficient is measured at the first label of each column that its own interact with.
-        partners = {n for other in self.full.terms if set(term) <= set(other) for n in other}
-        partners -= set(pair[:1]) if pair else set()
+        # An interaction is also a difference from the first labels of its own columns.
+        partners = {*self._measured_at(samples, term), *(() if pair else term)}
         needed += [(n, one.levels[0]) for n, one in samples.labels.items() if n in partners]
         return pair or model.names[position], tuple(needed)
 
@@ -125,6 +142,8 @@ class FormulaModel:
         """The coefficient's position; or the two labels, if that is what the contrast compares."""
         if isinstance(self.contrast, tuple):
             return -1, _checked_pair(self.contrast, samples, self.full)
+        if pair := _pair_named(self.contrast, samples, self.full):
+            return -1, pair
         position = self._position(model)
         term = model.terms[position]
         if len(term) > 1 or term[0] not in samples.labels:
@@ -149,15 +168,41 @@ class FormulaModel:
             known = list(map(_parts, spellings))
             if known.count(wanted := _parts(self.contrast)) == 1:
                 return known.index(wanted)
+        dotted = [_plain(name).replace(":", ".") for name in names]  # as DESeq2 has interactions
+        if dotted.count(self.contrast) == 1:
+            return dotted.index(self.contrast)
         raise InputError(
             parameter("contrast") + f" {self.contrast!r} names no single coefficient. "
             f"They are {listed(names, 30)}."
         )
 
 
+def _reduced_columns(samples: SampleTable, full: ModelMatrix, reduced: ParsedFormula) -> Floats:
+    kept = np.array([set(term) in map(set, reduced.terms) for term in full.terms])
+    dropped = {term for term, stays in zip(full.terms, kept, strict=True) if not stays}
+    if any(set(term) < set(other) for term in dropped for other in reduced.terms):
+        # As in R, an interaction takes over the columns of a margin that is left out.
+        return samples.model_matrix(reduced).values
+    return full.values[:, kept]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\[(T\.)?|[]`\s]", "", name)
+
+
 def _parts(name: str) -> set[str]:
     """Alike for formulaic's `a[T.x]:b[T.y]` and R's `by:ax`."""
-    return {re.sub(r"\[(T\.)?|[]`\s]", "", part) for part in name.split(":")}
+    return set(_plain(name).split(":"))
+
+
+def _pair_named(name: str | None, samples: SampleTable, formula: ParsedFormula) -> Pair | None:
+    """From a name such as DESeq2's `condition_treated_vs_control`."""
+    for column, labels in samples.labels.items():
+        if name and name.startswith(f"{column}_") and (column,) in formula.terms:
+            sides = name.removeprefix(f"{column}_").split("_vs_")
+            if len(sides) == 2 and set(sides) <= set(labels.levels.map(str)):
+                return _checked_pair((column, *sides), samples, formula)
+    return None
 
 
 def _checked_pair(contrast: tuple[Any, ...], samples: SampleTable, formula: ParsedFormula) -> Pair:

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 _NAME = r"`[^`]*`|[\w.]+"
 _AS_LABELS = re.compile(rf"(`[^`]*`)|(?<![\w.])(?:C|factor|as\.factor)\(\s*({_NAME})\s*\)")
+_RELEVEL = re.compile(
+    rf"""(`[^`]*`)|(?<![\w.])relevel\(\s*({_NAME})\s*,\s*(?:ref\s*=\s*)?("[^"]*"|'[^']*')\s*\)"""
+)
 _OPERATOR = re.compile(r"%in%|[\s~+\-*/:^()]")
 _LONGEST, _MOST_TERMS = 2000, 2000
 
@@ -20,6 +23,7 @@ class ParsedFormula(NamedTuple):
     terms: list[tuple[str, ...]]  # the columns of each, without the intercept
     has_intercept: bool
     as_labels: set[str]  # the columns written as factor(name) or C(name)
+    references: dict[str, str]  # from relevel(name, "label")
 
     @property
     def columns(self) -> list[str]:
@@ -38,6 +42,8 @@ def parse_formula(text: object, argument: str) -> ParsedFormula:
         raise InputError(subject + f" is longer than {_LONGEST:,} characters.")
     as_labels = {name.strip("`") for _, name in _AS_LABELS.findall(text) if name}
     text = _AS_LABELS.sub(lambda match: match[1] or f" {match[2]} ", text)
+    references = {name.strip("`"): label[1:-1] for _, name, label in _RELEVEL.findall(text) if name}
+    text = _RELEVEL.sub(lambda match: match[1] or f" {match[2]} ", text)
     outline = re.sub(r"`[^`]*`", "x", text)
     if odd := re.search(r"[\w.]+\s*\(", outline) or re.search(
         r"[^\w.]", _OPERATOR.sub("", outline)
@@ -45,6 +51,7 @@ def parse_formula(text: object, argument: str) -> ParsedFormula:
         raise InputError(
             subject + f" can hold only names of columns and + - * : / ^ ( ), but has {odd[0]!r}.",
             "For a transformed column, such as a logarithm, add a column that holds it.",
+            'To choose a column\'s reference, write relevel(column, "label").',
             "Put a name with spaces or punctuation between `backticks`.",
         )
     if _bound_on_terms(outline) > _MOST_TERMS:
@@ -52,9 +59,8 @@ def parse_formula(text: object, argument: str) -> ParsedFormula:
     try:
         formula = Formula(text)
     except (FormulaicError, SyntaxError, ValueError, TypeError, StopIteration) as error:
-        reason = (
-            str(error).partition("\n")[0] if "." not in outline.split() else "Name each column."
-        )
+        has_dot = re.search(r"(?<![\w.])\.(?![\w.])", outline)
+        reason = "Name each column." if has_dot else str(error).partition("\n")[0]
         raise InputError(subject + f" cannot be read as a formula. {reason}") from None
     if not isinstance(formula, SimpleFormula):
         raise InputError(subject + " takes nothing before the ~: the genes are the response.")
@@ -63,7 +69,9 @@ def parse_formula(text: object, argument: str) -> ParsedFormula:
         if factor.eval_method.value != "lookup":
             raise InputError(subject + f" has {factor.expr!r}, which is not the name of a column.")
     names = [tuple(factor.expr for factor in term.factors) for term in terms]
-    return ParsedFormula(formula, names, len(terms) < len(formula), as_labels)
+    return ParsedFormula(
+        formula, names, len(terms) < len(formula), as_labels | set(references), references
+    )
 
 
 def _bound_on_terms(outline: str) -> float:

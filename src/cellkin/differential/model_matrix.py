@@ -154,11 +154,31 @@ def unfit(
                 f"If {culprit[0]!r} is a batch, no analysis can separate the two.",
                 parameter="formula",
             )  # fmt: skip
+        if _repeats_within(samples, tested, culprit):
+            remedies.append(
+                f"If {_named(culprit)} is what you want to test, name it with "
+                + parameter("contrast") + "."
+            )  # fmt: skip
+    if not design.can_estimate(1, 0) and (pair := _estimable_pair(samples, model, tested)):
+        remedies.insert(
+            0,
+            "Set " + parameter("contrast") + f" to {tested[0]!r} and two of its labels that can be "
+            f"compared, such as {pair[0]!r} and {pair[1]!r}.",
+        )  # fmt: skip
     if culprit:
         remedies.append(f"Leave {_named(culprit)} out of " + _FORMULA + ".")
     else:
         remedies.append("Add samples, or adjust for fewer columns.")
     return InputError(problem, *remedies, parameter="formula")
+
+
+def _estimable_pair(samples: SampleTable, model: ModelMatrix, term: tuple[str, ...]) -> list[str]:
+    if len(term) > 1 or term[0] not in samples.labels:
+        return []
+    labels, others = samples.labels[term[0]], [other != term for other in model.terms]
+    design = DesignMatrix([labels.codes, *samples.terms_that_span(model.values[:, others])])
+    pair = design.some_estimable_pair() if design.residual_df > 0 else None
+    return [str(labels.levels[code]) for code in pair or ()]
 
 
 def _absent_combination(samples: SampleTable, term: tuple[str, ...]) -> str:
@@ -177,4 +197,6 @@ def _repeats_within(samples: SampleTable, unit: tuple[str, ...], tested: tuple[s
         return False
     units, groups = samples.labels[unit[0]], [samples.labels[name].codes for name in tested]
     n_units, n_groups = len(units.levels), len(combinations(groups)[1])
-    return len(combinations([units.codes, *groups])[1]) == n_units > n_groups
+    return len(combinations([units.codes, *groups])[1]) == n_units > n_groups and (
+        n_units < len(units.codes)
+    )

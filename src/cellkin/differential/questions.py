@@ -1,5 +1,6 @@
-"""The two ways to ask for a test, by groups or by a formula, each answered on any of the rows."""
+"""The two ways to ask for a test, by groups or by a formula, each on any rows and genes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,12 +11,13 @@ from cellkin._experiment.expression import Expression
 from cellkin._experiment.labels import Labels, as_labels, row_column, row_table
 from cellkin._experiment.quantities import is_quantity
 from cellkin._matrix import Matrix
-from cellkin.differential.fit import contrast_codes
+from cellkin.differential.fit import contrast_codes, product_index
 from cellkin.differential.formula import FormulaModel
 from cellkin.differential.formula_syntax import parse_formula
 from cellkin.differential.methods import FOR_CELLS, fit_design, fit_groups
 from cellkin.errors import InputError, option, parameter
 from cellkin.normalization.aggregation import combinations
+from cellkin.normalization.filters import times_reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,8 @@ class FormulaQuestion:
         return pd.Series([*sizes, len(self.columns)], [*(one[1] for one in self.compared), "all"])
 
     def table(self, expression: Expression, method: str, shrink: bool) -> pd.DataFrame:
-        design, levels, unit, names, pair = self.model.hypothesis(expression.matrix, self.columns)
+        hypothesis = self.model.hypothesis(expression.matrix, self.columns)
+        design, levels, unit, names, pair, place = hypothesis
         terms = self.model.full.terms
         is_additive = pair is not None and not design.reduced and all(len(t) == 1 for t in terms)
         if (
@@ -129,8 +132,35 @@ class FormulaQuestion:
             table = fit.table(_gene_names(expression))
             if unit != 1:
                 table[["log2FoldChange", "lfcSE"]] /= unit
-        table.attrs["coefficients"] = names
+        table.attrs |= {"coefficients": names, "measured_at": place}
         return table
+
+
+def usual_min_count(method: str) -> float:
+    """DESeq2 has a filter of its own. The others take a change of depth for one of rare genes."""
+    return 0 if method in ("auto", "deseq2") else 10
+
+
+def filtered_table(
+    expression: Expression, min_count: float, test: Callable[[Expression], pd.DataFrame]
+) -> pd.DataFrame:
+    """The `test` of the genes that reach `min_count` in a bulk sample, with NaN for the others."""
+    if not min_count or expression.data != "bulk" or expression.log_base is not None:
+        return test(expression)
+    kept = times_reached(expression.matrix, min_count) > 0
+    if not kept.any():
+        raise InputError(
+            f"No gene reaches {min_count:g} counts in a sample.",
+            "Lower " + parameter("min_count") + ".",
+        )
+    table = test(expression.with_matrix(expression.matrix.part(None, np.flatnonzero(kept))))
+    starts = np.arange(0, len(table), kept.sum())  # of the comparisons
+    full = table.take((starts[:, None] + np.maximum(kept.cumsum() - 1, 0)).ravel())
+    full.loc[np.tile(~kept, len(starts)), "baseMean":"padj"] = np.nan
+    index = _gene_names(expression).rename("gene")
+    if table.index.nlevels > index.nlevels:
+        index = product_index(table.index.get_level_values(0)[starts], index)
+    return full.set_axis(index)
 
 
 def tested_combinations(matrix: Matrix, formula: str) -> np.ndarray | None:
