@@ -10,7 +10,13 @@ from cellkin._kernels.glm import count_dispersion, count_rates, exact_test, loca
 from cellkin.differential.design import DesignMatrix
 from cellkin.differential.empirical_bayes import f_tail
 from cellkin.differential.multiple_testing import benjamini_hochberg
-from cellkin.differential.smoothing import quantile, refined, spline_peaks, weighted_lowess
+from cellkin.differential.smoothing import (
+    quantile,
+    refined,
+    rising_order,
+    spline_peaks,
+    weighted_lowess,
+)
 
 pytestmark = pytest.mark.kernels
 seeds = st.integers(0, 10_000)
@@ -177,6 +183,13 @@ def test_weighted_lowess_reaches_as_far_as_its_share_of_the_weight(seed, span):
         held = np.cumsum(weights[nearest])
         radius = abs(x[nearest[held.searchsorted(span * held[-1])]] - corner)
         assert height == pytest.approx(plain_local_line(x, y, weights, corner, radius), abs=1e-9)
+
+
+@given(st.lists(st.floats(-1e300, 1e300) | st.floats(1, 1 + 1e-14), max_size=99))
+def test_rising_order(values):
+    order = rising_order(np.array(values, np.float64))
+    assert sorted(order) == list(range(len(values)))
+    assert [values[i] for i in order] == sorted(values)
 
 
 @given(st.lists(st.floats(-9, 9), min_size=1, max_size=30), st.floats(0, 1))

@@ -138,7 +138,7 @@ class DifferentialFit(ABC):
             columns[name] = np.concatenate([test[field] for test in tests])
         for name, names in (("test", tested), ("reference", reference)):
             codes = np.repeat(np.arange(len(names)), len(index) // len(names))
-            columns[name] = pd.Categorical.from_codes(codes, names)
+            columns[name] = pd.Categorical.from_codes(codes, names, validate=False)
         return pd.DataFrame(columns, index, copy=False)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellkin.differential.smoothing import lowess
+from cellkin.differential.smoothing import lowess, rising_order
 from cellkin.normalization.libraries import Floats
 
 _TARGET_RATE, _CUTOFFS, _FEW_DISCOVERIES = 0.1, 50, 10
@@ -15,7 +15,7 @@ def benjamini_hochberg(pvalues: Floats) -> Floats:
     tests take to run.
     """
     tested = np.flatnonzero(~np.isnan(pvalues))
-    order = tested[np.argsort(pvalues[tested])]
+    order = tested[rising_order(pvalues[tested])]
     scaled = pvalues[order] * (len(order) / np.arange(1, len(order) + 1))
     adjusted = np.full(len(pvalues), np.nan)
     adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]

@@ -29,8 +29,17 @@ def median(values: Floats) -> float:
     return quantile(values, 0.5)
 
 
+def rising_order(values: Floats) -> NDArray[np.intp]:
+    """`np.argsort` of finite values, in half the time: they are sorted with their positions."""
+    last_bits = (1 << len(values).bit_length()) - 1
+    tagged = (values.view(np.int64) & ~last_bits) | np.arange(len(values))
+    order = np.sort(tagged.view(np.float64)).view(np.int64) & last_bits
+    nearly = values[order]  # Only values that differ in those last bits can be out of order.
+    return order[np.argsort(nearly, kind="stable")] if (nearly[1:] < nearly[:-1]).any() else order
+
+
 def _sorted_by(x: Floats, *others: Floats) -> tuple[Floats, ...]:
-    order = np.argsort(x) if (x[1:] < x[:-1]).any() else slice(None)
+    order = rising_order(x) if (x[1:] < x[:-1]).any() else slice(None)
     return tuple(np.ascontiguousarray(values[order]) for values in (x, *others))
 
 

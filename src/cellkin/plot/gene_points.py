@@ -21,7 +21,7 @@ _CANDIDATES = 60
 _NAME_FONT = 5.5
 # In inches.
 _PAGE, _SIDES = 7.0, (1.25, 2.9)
-_LEFT, _BELOW, _ABOVE, _RIGHT = 0.48, 0.4, 0.36, 0.1
+_LEFT, _BELOW, _ABOVE, _RIGHT = 0.48, 0.4, 0.36, 0.2
 
 
 class GeneComparison(NamedTuple):

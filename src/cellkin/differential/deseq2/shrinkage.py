@@ -35,7 +35,7 @@ def shrunken(
 def prior_scale(estimates: Floats, variances: Floats) -> float:
     """The spread of the true contrasts: that of the estimates, less their errors.
 
-    Each gene counts by the information that it has on the spread (Efron and Morris 1975).
+    Each gene counts by the information that it has on the spread.
     """
     known = np.isfinite(estimates + variances)
     excess, variances = estimates[known] ** 2 - variances[known], variances[known]

@@ -16,7 +16,14 @@ from cellkin.differential.design import Codes, DesignMatrix
 from cellkin.differential.edger.dispersions import FIRST_DISPERSION, LEAST_TOTAL, log_abundances
 from cellkin.differential.edger.fit import CountFit
 from cellkin.differential.empirical_bayes import f_tail, moderated
-from cellkin.differential.smoothing import adaptive_span, lowess, quantile, refined, spline_peaks
+from cellkin.differential.smoothing import (
+    adaptive_span,
+    lowess,
+    quantile,
+    refined,
+    rising_order,
+    spline_peaks,
+)
 from cellkin.errors import InputError
 from cellkin.normalization.libraries import Floats
 
@@ -38,7 +45,7 @@ class QuasiFit(CountFit):
         super().__init__(levels, groups, design, counts, libraries)
         abundances = log_abundances(counts, libraries, FIRST_DISPERSION)
         dispersion = _dispersion_of_abundant_genes(design, counts, libraries, abundances)
-        table, order = _adjustments(dispersion), np.argsort(abundances)
+        table, order = _adjustments(dispersion), rising_order(abundances)
         rising = abundances[order]
 
         def residuals(block: Floats, rates: Floats, typical: float) -> Floats:
@@ -102,7 +109,7 @@ def _dispersion_of_abundant_genes(
     few = np.arange(counts.n_columns) % math.ceil(counts.n_columns / _GENES_TO_START) == 0
     for guides in (counts.select(few), counts):
         rough = peak(guides, _WIDE_GRID)
-        found = peak(counts, rough * _STEP ** np.arange(-2.0, 3))
+        found = peak(counts, rough * _STEP ** np.arange(-2, 3, dtype=np.float64))
         if 1 / _STEP < found / rough < _STEP:
             break
     return min(found, _WIDE_GRID[-1])
