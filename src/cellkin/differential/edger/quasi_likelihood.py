@@ -96,7 +96,7 @@ def _dispersion_of_abundant_genes(
         raise InputError(f"No gene has {LEAST_TOTAL} counts in all, so none can be tested.")
     counts = counts.select(used)
 
-    def peak(counts: Columns, grid: Floats) -> float:
+    def peak(counts: Columns, grid: np.ndarray) -> float:
         def task(block: Floats, genes: slice) -> list[Floats]:
             rates = count_rates.fit(design, block, libraries, np.full(block.shape[1], grid[0]))
             return [count_dispersion.profile(design, block, libraries, rates, grid)]
@@ -109,7 +109,7 @@ def _dispersion_of_abundant_genes(
     few = np.arange(counts.n_columns) % math.ceil(counts.n_columns / _GENES_TO_START) == 0
     for guides in (counts.select(few), counts):
         rough = peak(guides, _WIDE_GRID)
-        found = peak(counts, rough * _STEP ** np.arange(-2, 3, dtype=np.float64))
+        found = peak(counts, rough * _STEP ** np.arange(-2.0, 3))
         if 1 / _STEP < found / rough < _STEP:
             break
     return min(found, _WIDE_GRID[-1])
