@@ -8,7 +8,7 @@ Small parts give little evidence, so each result is searched once more for a gap
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain, combinations
+from itertools import accumulate, chain, combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -91,11 +91,13 @@ def halves(cloud: Cloud, cells: np.ndarray) -> Sets:
     points -= (center := points.mean(axis=0))
     beyond = best_cut(points @ _widest(points, 1)[0])
     for _ in range(_STEPS + 1):
-        if beyond.all() or not beyond.any():
+        if not 0 < (count := np.count_nonzero(beyond)) < len(points):
             return []
-        far, near = beyond @ points / beyond.sum(), ~beyond @ points / (~beyond).sum()
+        far, near = beyond @ points / count, ~beyond @ points / (len(points) - count)
         level = (far @ far - near @ near) / 2
-        beyond = points @ (far - near) > level
+        before, beyond = beyond, points @ (far - near) > level
+        if np.array_equal(before, beyond):
+            break
     beyond = cloud.along(cells, far - near) > level + center @ (far - near)
     return [cells[~beyond], cells[beyond]] if 0 < beyond.sum() < len(cells) else []
 
@@ -132,10 +134,12 @@ def _joined(
 
     `tested` has the lengths of runs of sets that are known to have gaps among them.
     """
+    if len(given) == 1:
+        return given
     sets = dict(enumerate(given))
     means = {key: cloud.mean(cells) for key, cells in sets.items()}
-    runs = np.split(np.arange(sum(tested)), np.cumsum(tested, dtype=int))
-    apart = {pair for run in runs for pair in combinations(run.tolist(), 2)}
+    runs = pairwise(accumulate(tested, initial=0))
+    apart = {pair for run in runs for pair in combinations(range(*run), 2)}
     while pairs := [pair for pair in _neighbors(means) if pair not in apart]:
         for one, other in pairs:
             found = separation(cloud, sets[one], sets[other])
@@ -153,6 +157,8 @@ def _joined(
 
 def _neighbors(means: dict[int, np.ndarray]) -> list[tuple[int, int]]:
     """Each key with its nearest few, the nearest pair first."""
+    if len(means) <= 2:
+        return list(combinations(means, 2))
     keys, squares = list(means), squared_distances(np.array(list(means.values())))
     nearest = np.argsort(squares, axis=1, kind="stable")[:, : min(_NEIGHBORS, len(keys) - 1)]
     pairs = {(min(i, j), max(i, j)) for i, row in enumerate(nearest.tolist()) for j in row}
