@@ -16,6 +16,7 @@ from cellkin.doublets.made import DoubletSpace
 _UNITS, _STEPS, _DRAWN = 64, 800, 256
 _STEP_SIZE, _DECAY = 0.02, 0.002
 _JITTER = 0.5  # at most, on each coordinate; it keeps the network from learning cells by heart
+_JITTERS = 4096
 _TRAINING_RATE = 0.2  # a generous one: the true rate is estimated afterwards
 _BLOCK_ROWS = 8192
 
@@ -37,24 +38,34 @@ def evidence(space: DoubletSpace, rng: np.random.Generator) -> tuple[np.ndarray,
 def _trained(space: DoubletSpace, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """The weights of the units, with their biases last; then the output's weights and its bias."""
     width = space.cells.shape[1] + 1
-    weights = rng.normal(size=(width + 1, _UNITS)) / np.sqrt(width)
-    hidden, output, bias = weights[:-1], weights[-1], logit([_TRAINING_RATE])
-    output *= 0.1
-    optimizers = _Adam(weights), _Adam(bias)
-    points, is_made = np.ones((2 * _DRAWN, width)), np.arange(2 * _DRAWN) >= _DRAWN
-    for step in range(_STEPS):
-        points[:_DRAWN, :-1] = space.cells[rng.integers(len(space.cells), size=_DRAWN)]
-        points[_DRAWN:, :-1] = space.made[rng.integers(len(space.made), size=_DRAWN)]
-        points[:, :-1] += rng.uniform(-_JITTER, _JITTER, (len(points), width - 1))
+    weights = rng.normal(size=(width + 1) * _UNITS + 1) / np.sqrt(width)
+    gradient, optimizer = np.empty_like(weights), _Adam(weights)
+    (hidden, output, bias), (by_hidden, by_output, by_bias) = map(_layers, (weights, gradient))
+    output[:], bias[:] = 0.1 * output, logit(_TRAINING_RATE)
+    cells, made = (rng.integers(len(of), size=(_STEPS, _DRAWN)) for of in (space.cells, space.made))
+    is_made = np.arange(2 * _DRAWN) >= _DRAWN
+    # Each step takes a run of these, as new ones would take a fifth of its time.
+    jitters = rng.uniform(-_JITTER, _JITTER, (_JITTERS + 2 * _DRAWN, width))
+    jitters[:, -1] = 1
+    for step, first in enumerate(rng.integers(_JITTERS, size=_STEPS)):
+        points = jitters[first : first + 2 * _DRAWN].copy()
+        points[:_DRAWN, :-1] += space.cells.take(cells[step], axis=0)
+        points[_DRAWN:, :-1] += space.made.take(made[step], axis=0)
         units = points @ hidden
-        np.maximum(units, 0, out=units)
+        active = (units > 0).astype(np.float64)
+        units *= active
         q = expit(units @ output + bias)
         errors = (q / (q + _TRAINING_RATE) - is_made) * (1 - q) / len(points)
-        gradient = np.vstack([(points.T * errors) @ (units > 0) * output, errors @ units])
-        size = _STEP_SIZE * (1 - step / _STEPS)
-        optimizers[0].step(gradient + _DECAY * weights, size)
-        optimizers[1].step(errors.sum(keepdims=True), size)
+        points *= errors[:, None]
+        by_hidden[:] = points.T @ active * output
+        by_output[:], by_bias[:] = errors @ units, errors.sum()
+        gradient[:-1] += _DECAY * weights[:-1]
+        optimizer.step(gradient, _STEP_SIZE * (1 - step / _STEPS))
     return hidden, output, bias
+
+
+def _layers(weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    return weights[: -1 - _UNITS].reshape(-1, _UNITS), weights[-1 - _UNITS : -1], weights[-1:]
 
 
 class _Adam:

@@ -9,7 +9,7 @@ from cellkin._experiment.features import Features
 from cellkin._experiment.rows import RowSummary
 from cellkin._kernels.rows.features import Curve
 from cellkin._matrix import Matrix
-from cellkin._parallel import one_blas_thread
+from cellkin._parallel import map_blocks, one_blas_thread
 from cellkin.reduction.axes import Axes, principal_axes
 from cellkin.reduction.genes import gene_moments, gene_weights, most_variable
 from cellkin.reduction.normalized import CELL_TOTAL
@@ -17,6 +17,7 @@ from cellkin.reduction.normalized import CELL_TOTAL
 _GENES, _COMPONENTS = 500, 30
 # As many doublets are made as there are cells, within these limits.
 _FEWEST_MADE, _MOST_MADE = 6000, 30_000
+_MADE_AT_ONCE = 1000
 # How many of its parents' counts a real doublet keeps depends on the protocol, so made ones span
 # the whole range: from fewer counts than one cell has, to those of both.
 _LEAST_KEPT = 0.3
@@ -92,6 +93,18 @@ def made_doublets(
     counts: sparse.csr_array, totals: np.ndarray, parents: np.ndarray, rng: np.random.Generator
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Their counts of these genes, and their totals, which include the other genes."""
+    seed = rng.integers(2**63)
+
+    def make(start: int, stop: int) -> tuple[sparse.csr_array, np.ndarray]:
+        return _summed(counts, totals, parents[start:stop], np.random.default_rng([seed, start]))
+
+    made, made_totals = zip(*map_blocks(make, len(parents), _MADE_AT_ONCE), strict=True)
+    return sparse.vstack(made, format="csr"), np.concatenate(made_totals)
+
+
+def _summed(
+    counts: sparse.csr_array, totals: np.ndarray, parents: np.ndarray, rng: np.random.Generator
+) -> tuple[sparse.csr_array, np.ndarray]:
     kept = rng.uniform(_LEAST_KEPT, 1, len(parents))
     made = counts[parents[:, 0]] + counts[parents[:, 1]]
     others = np.maximum(totals[parents].sum(axis=1) - made.sum(axis=1), 0)
