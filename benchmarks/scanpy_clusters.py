@@ -6,13 +6,18 @@ import scanpy as sc
 from scipy import sparse
 
 
-def with_neighbors(counts, batch=None, logs=False):
+def with_components(counts, logs=False):
     adata = anndata.AnnData(sparse.csr_matrix(counts.X, dtype=np.float32, copy=True), counts.obs)
     if not logs:
         sc.pp.normalize_total(adata)
         sc.pp.log1p(adata)
     sc.pp.highly_variable_genes(adata, n_top_genes=min(2000, adata.n_vars))
     sc.pp.pca(adata, 50)
+    return adata
+
+
+def with_neighbors(counts, batch=None, logs=False):
+    adata = with_components(counts, logs)
     if batch is not None:
         import harmonypy
 
