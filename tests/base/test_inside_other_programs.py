@@ -85,7 +85,11 @@ def test_ctrl_c_does_not_wait_for_lapack(monkeypatch, function, n_problems):
     monkeypatch.setattr("cellkin.reduction.axes._MOST_FOR_SCIPY", 0)
     monkeypatch.setattr(np.linalg, function, endless)
     A = np.tile(A, (2, 1))
-    job = partial(ck.nnls, A, A[:, :n_problems]) if n_problems else partial(ck.pca, A, 100, log_base=2)
+    job = (
+        partial(ck.nnls, A, A[:, :n_problems])
+        if n_problems
+        else partial(ck.pca, A, 100, log_base=2)
+    )
     with pytest.raises(KeyboardInterrupt):
         job(n_jobs=2)
     assert not waits

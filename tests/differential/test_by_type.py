@@ -1,5 +1,7 @@
 """`by=`: one comparison within each cell type."""
 
+from functools import partial
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -7,7 +9,8 @@ import pytest
 from scipy import sparse
 
 import cellkin as ck
-from cellkin._matrix import Matrix
+from cellkin._experiment.sums import group_sums
+from cellkin._matrix import Matrix, as_matrix
 from cellkin.normalization.aggregation import summed_rows
 
 de = ck.differential_expression
@@ -103,7 +106,7 @@ def test_cells_as_replicates_and_three_groups(cells):
         de(cells, formula="~ donor * group", replicate="cells")
 
 
-def test_very_many_sums_are_added_in_several_passes():
+def test_very_many_sums(tmp_path):
     rng = np.random.default_rng(0)
     entries = rng.integers(9000, size=1_500_000), rng.integers(5000, size=1_500_000)
     X = sparse.csr_array((np.ones(1_500_000, np.int32), entries))
@@ -111,6 +114,20 @@ def test_very_many_sums_are_added_in_several_passes():
     expected = np.zeros((901, 5000))
     np.add.at(expected, (codes[entries[0]], entries[1]), 1)
     np.testing.assert_array_equal(summed_rows(Matrix(X), codes, 900), expected[:-1])
+    anndata.AnnData(X).write_h5ad(tmp_path / "cells.h5ad")
+    streamed = as_matrix(anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r"), stream=True)
+    sums, squares = group_sums(streamed, codes, 900)
+    np.testing.assert_array_equal(sums, expected[:-1])
+    np.testing.assert_array_equal(squares, X[codes >= 0].power(2).sum(axis=0))
+
+
+def test_sums_of_rare_genes_do_not_follow_the_number_of_cells():
+    rng = np.random.default_rng(0)
+    donors = np.repeat(np.arange(8), [300] * 4 + [30] * 4)
+    counts = rng.poisson(np.geomspace(1e-5, 3, 1500), (len(donors), 1500))
+    test = partial(de, counts, donors < 4, replicate=donors, method="voom")
+    assert (test(min_count=0)["padj"] < 0.05).sum() > 100
+    assert (test()["padj"] < 0.05).sum() <= 2
 
 
 def test_from_disk(cells, tmp_path):

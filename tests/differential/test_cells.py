@@ -35,7 +35,8 @@ def test_a_column_of_replicates_tests_their_sums_as_bulk(cells, method, covariat
     sums = cells.to_df().groupby([cells.obs["group"], cells.obs["donor"]], observed=True).sum()
     sheet = sums.index.to_frame()
     adjusted = None if covariates is None else sheet["donor"]
-    expected = de(sums, sheet["group"], method=method, covariates=adjusted)
+    min_count = 0 if method in ("auto", "deseq2") else 10
+    expected = de(sums, sheet["group"], method=method, covariates=adjusted, min_count=min_count)
     np.testing.assert_allclose(table[NUMBERS], expected[NUMBERS], rtol=1e-9)
 
 

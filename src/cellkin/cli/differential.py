@@ -122,17 +122,16 @@ def de(out: Path, plots: bool, **given: Any) -> None:
 
 def _filtered(expression: Expression, options: dict[str, Any]) -> Expression:
     """Takes the filter's options out of `options`."""
-    from cellkin.differential.questions import tested_combinations, usual_min_count
+    from cellkin.differential.questions import tested_combinations
 
     filtering = take(options, ["rule", *_FILTER_LIMITS])
     if filtering.get("rule") == "none":
         options["min_count"] = 0
         return expression
     is_summed = options.get("replicate", "cells") != "cells"
-    if is_summed or "by" in options:
+    if (is_summed or "by" in options) and "min_count" in filtering:
         # The samples that are tested do not exist yet, so the test filters them again.
-        usual = usual_min_count(options.get("method", "auto"))
-        options["min_count"] = filtering.get("min_count", usual)
+        options["min_count"] = filtering["min_count"]
     if is_summed and filtering.get("rule", "auto") == "auto":
         filtering.pop("min_count", None)
     groups = options.get("groups")

@@ -100,7 +100,7 @@ def _pair_space(plan: Plan, source: Comparison | Distances) -> Space:
 def _filtered_space(kind: type, plan: Plan, source: Comparison) -> Space:
     metric = str(source.metric)
     largest = 1 if metric in UNIT_METRICS else source.largest
-    if issubclass(kind, SparseCentroids):
+    if kind in (SparseCentroids, StoredProducts):
         return kind(sparse_form(source.left, metric), largest, plan.method, map_blocks)
     rows = dense_form(source.left, metric, _FLOAT64)
     return kind(rows, origin_among(rows), largest, plan.method, map_blocks)

@@ -91,8 +91,8 @@ def differential_expression(
         With `by` and `replicate`, sums of fewer cells are not used.
     min_count
         Of bulk counts or sums of cells, test only the genes that reach this count in a sample; with
-        `by`, in a sample of that type. The others get NaN. The default is 0, but 10 with `by` and
-        any method other than "deseq2", which has a filter of its own.
+        `by`, in a sample of that type. The others get NaN. The default is 0, but 10 for sums of
+        cells or with `by`, unless the method is "deseq2", which has a filter of its own.
 
     Returns
     -------
@@ -132,6 +132,7 @@ def differential_expression(
             parameter("min_count") + f" must be a number of at least 0; got {min_count!r}."
         )
     by_cell = isinstance(replicate, str) and replicate == "cells"
+    is_summed = replicate is not None and not by_cell
     if replicate is not None and data == "auto":
         data = "cells"
     given = streamed_expression(
@@ -139,7 +140,8 @@ def differential_expression(
     )
 
     def answer(question: Question, expression: Expression) -> pd.DataFrame:
-        usual = 0 if by is None else usual_min_count(method)
+        # Otherwise the caller holds the samples that are tested, and can filter them.
+        usual = usual_min_count(method) if by is not None or is_summed else 0
         test = partial(question.table, method=method, shrink=bool(shrink))
         return filtered_table(expression, usual if min_count is None else min_count, test)
 
@@ -163,7 +165,7 @@ def differential_expression(
             for name, column in question.columns.items()
         }
         usable, unit = np.ones(matrix.shape[0], bool), "rows"
-        if replicate is not None and not by_cell:
+        if is_summed:
             donors = as_labels(matrix, replicate, "replicate")
             keys = question.keys + ([] if types is None else [types])
             argument = "covariates" if model is None else "formula"

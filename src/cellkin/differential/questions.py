@@ -138,7 +138,7 @@ class FormulaQuestion:
 
 def usual_min_count(method: str) -> float:
     """DESeq2 has a filter of its own. The others take a change of depth for one of rare genes."""
-    return 0 if method in ("auto", "deseq2") else 10
+    return 0 if method == "deseq2" else 10
 
 
 def filtered_table(

@@ -93,7 +93,7 @@ def made_doublets(
     counts: sparse.csr_array, totals: np.ndarray, parents: np.ndarray, rng: np.random.Generator
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Their counts of these genes, and their totals, which include the other genes."""
-    seed = rng.integers(2**63)
+    seed = int(rng.integers(2**63))
 
     def make(start: int, stop: int) -> tuple[sparse.csr_array, np.ndarray]:
         return _summed(counts, totals, parents[start:stop], np.random.default_rng([seed, start]))

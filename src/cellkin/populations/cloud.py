@@ -62,7 +62,7 @@ class Cloud:
         return 0 * point if self.drift is None else point @ self.drift[:-1] + self.drift[-1]
 
     def mean(self, cells: np.ndarray) -> np.ndarray:
-        return sum(self.points[block].sum(axis=0) for block in _blocks(cells)) / len(cells)
+        return np.add.reduce([self.points[part].sum(0) for part in _blocks(cells)]) / len(cells)
 
 
 def _blocks(cells: np.ndarray) -> list[np.ndarray]:
