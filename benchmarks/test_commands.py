@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import cellkin as ck
 from benchmarks.cell_tasks import log_normalized
+from benchmarks.inputs import filled_up
 from benchmarks.measuring import command, measure
 
 R_TABLES = """
@@ -34,6 +35,11 @@ import anndata
 from benchmarks.cell_tasks import cleanlab_flags, principal_components
 cells = anndata.read_h5ad("{0}")
 cleanlab_flags(principal_components(cells), cells.obs["label"].cat.codes.to_numpy(int))
+"""
+LEIDEN = """
+import anndata
+from benchmarks.scanpy_clusters import leiden, with_neighbors
+leiden(with_neighbors(anndata.read_h5ad("{0}")))
 """
 
 
@@ -104,6 +110,17 @@ def test_cluster(race, tmp_path, vitiligo):
     pheatmap = rscript(tmp_path, R_TABLES.format(vitiligo[0].parent) + R_HEATMAP)
     ours = cellkin(tmp_path, "cluster", *vitiligo, "--out", "out")
     race("`cellkin cluster`, `vitiligo`", ours, {"R with pheatmap, PNG only": pheatmap})
+
+
+@pytest.mark.parametrize("n", [500, 50_000])
+def test_cluster_cells(race, tmp_path, data_dir, n):
+    cells = tmp_path / "cells.h5ad"
+    filled_up(ck.read(data_dir / "single_cell/pbmc3k.h5ad"), n).write_h5ad(cells)
+    script = python(LEIDEN.format(cells), cwd=Path(__file__).parents[1])
+    ours = cellkin(tmp_path, "cluster", cells, "--out", "out")
+    race(
+        f"`cellkin cluster`, {n:,} cells, with its report", ours, {"scanpy, labels only †": script}
+    )
 
 
 def test_score(race, tmp_path, data_dir):

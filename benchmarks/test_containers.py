@@ -18,6 +18,7 @@ from sklearn.cluster import BisectingKMeans, KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import NearestNeighbors
 
 import cellkin as ck
 from benchmarks import cell_tasks, peers
@@ -88,6 +89,10 @@ JOBS = {
     "`cdist` to 10 rows": (
         lambda X, g: ck.cdist(X, g.start),
         "scikit-learn", lambda X, g: metrics.pairwise_distances(X, g.start), 1,
+    ),
+    "`nearest_neighbors`": (
+        lambda X, g: ck.nearest_neighbors(X),
+        "scikit-learn", lambda X, g: NearestNeighbors(n_neighbors=15).fit(X).kneighbors(), 2,
     ),
     "`linkage` ward": (
         lambda X, g: ck.linkage(X, "ward"),

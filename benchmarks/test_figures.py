@@ -126,3 +126,42 @@ def test_report(race, tmp_path, n, data):
     race(f"`Profile.plot` to PNG, {size}", lambda: png(result.plot()), {})
     race(f"`Profile.to_html`, {size}", result.to_html, {})
     race(f"`Profile.save`, {size}", lambda: result.save(tmp_path), {})
+
+
+@pytest.mark.parametrize("n_genes", [500, 60_000])
+@pytest.mark.parametrize("name", ["volcano", "ma_plot"])
+def test_gene_points(race, name, n_genes):
+    table = ck.differential_expression(ck.simulate(12, n_genes, data="bulk", n_groups=2), "group")
+    draw = getattr(ck, name)
+    size, changes = draw(table).get_size_inches(), table["log2FoldChange"]
+    points = (
+        (changes, -np.log10(table["pvalue"] + 1e-300))
+        if name == "volcano"
+        else (np.log10(table["baseMean"] + 1), changes)
+    )
+
+    def scatter():
+        figure = Figure(figsize=size)
+        figure.subplots().scatter(*points, 4, np.where(table["padj"] < 0.05, "red", "gray"))
+        png(figure)
+
+    job = f"`{name}` to PNG, {n_genes:,} genes"
+    race(job, lambda: png(draw(table)), {"matplotlib, with no names": scatter}, 1)
+
+
+@pytest.mark.parametrize(("n", "n_groups"), [(500, 4), (20_000, 30)])
+def test_pictures_of_cells(race, n, n_groups):
+    sc, cells = pytest.importorskip("scanpy"), ck.simulate(n, 5000, data="cells", n_groups=n_groups)
+    markers, reference = ck.find_markers(cells, "group"), ck.profile(cells, "group").reference
+    labels, shares = reference.label(cells), reference.deconvolve(cells[: n // 100], data="bulk")
+    genes = markers.groupby(level="group").head(3).index.get_level_values("gene").tolist()
+    size = f"{n:,} cells in {n_groups} types"
+
+    def dots():
+        plot = sc.pl.dotplot(cells, genes, "group", return_fig=True)
+        plot.make_figure()
+        png(plot.fig)
+
+    race(f"`dot_plot` to PNG, {size}", lambda: png(ck.dot_plot(markers, 3)), {"scanpy": dots})
+    race(f"`label_plot` to PNG, {size}", lambda: png(ck.label_plot(labels, cells.obs["group"])), {})
+    race(f"`composition_plot` to PNG, {size}", lambda: png(ck.composition_plot(shares)), {})

@@ -6,15 +6,16 @@ import pytest
 from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
-from sklearn.metrics import pairwise_distances
 
 import cellkin as ck
 from benchmarks import inputs
 from benchmarks.measuring import measure
+from benchmarks.peers import blas_linkage
 from tests.trees import shapes
 
 PEER_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "pearson": "correlation"}
 EVERY_DATA = ("noise", "clustered", "cell_components")
+SPARSE_CELLS = {"kang_8donors": (12_000, 1300), "pbmc_facs": (30_000, 2000)}
 cell_components = cache(inputs.cell_components)
 
 
@@ -84,16 +85,15 @@ def test_log_counts(race, data_dir, method):
 @pytest.mark.parametrize(
     ("method", "metric"), [("ward", "euclidean"), ("average", "cosine"), ("centroid", "euclidean")]
 )
-def test_sparse_cells(race, data_dir, method, metric):
-    """Too many for a small matrix. From the rows, fastcluster would take a minute."""
-    X = sparse.csr_array(inputs.log_cells(data_dir / "single_cell/kang_8donors.h5ad", 12_000, 1000))
-
-    def by_blas():
-        distances = squareform(pairwise_distances(X.toarray(), metric=metric), checks=False)
-        return fastcluster.linkage(distances, method)
-
-    job = f"`linkage` {method}, {metric}, sparse log counts of cells, 12,000 x 1,000"
-    race(job, lambda: ck.linkage(X, method, metric), {"scikit-learn + fastcluster": by_blas}, 5)
+@pytest.mark.parametrize("name", SPARSE_CELLS)
+def test_sparse_cells(race, data_dir, name, method, metric):
+    """From the rows, fastcluster would take minutes. At 30,000 the peer needs some 18 GB."""
+    X = sparse.csr_array(
+        inputs.log_cells(data_dir / f"single_cell/{name}.h5ad", *SPARSE_CELLS[name])
+    )
+    job = f"`linkage` {method}, {metric}, sparse log counts of `{name}`, {X.shape[0]:,} x {X.shape[1]:,}"
+    peer = {"scikit-learn + fastcluster": lambda: blas_linkage(X, method, metric)}
+    race(job, lambda: ck.linkage(X, method, metric), peer, 5)
 
 
 def test_composite(race, data_dir):
