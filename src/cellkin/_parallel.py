@@ -152,9 +152,12 @@ def interruptibly(products: float, call: Callable[..., T], *arguments: Any) -> T
         with one_blas_thread():
             return call(*arguments)
 
-    if products < _LEAST_LONG_PRODUCTS or not threading.main_thread().is_alive():
+    future = None
+    if products >= _LEAST_LONG_PRODUCTS:
+        with suppress(RuntimeError):  # The pool refuses work once the main thread has ended.
+            future = _pool.submit(run)
+    if future is None:
         return run()
-    future = _pool.submit(run)
     while not wait([future], timeout=0.1).done:
         if interrupt := (_errors.get() or {}).get(-1):
             raise interrupt

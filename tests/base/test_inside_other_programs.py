@@ -118,6 +118,14 @@ threading.Thread(target=job).start()
     assert python(code).stdout == "1999000\n"
 
 
+def test_a_long_call_runs_while_the_pool_shuts_down(monkeypatch):
+    """At exit the pool refuses work while it waits for its threads, and the main one lives on."""
+    closed = ThreadPoolExecutor()
+    closed.shutdown()
+    monkeypatch.setattr(_parallel, "_pool", closed)
+    assert _parallel.interruptibly(1e12, np.dot, [2], [3]) == 6
+
+
 def test_the_memory_limit_of_a_batch_job_counts(tmp_path, monkeypatch):
     (tmp_path / "own").write_text("0::/job/step\n")
     for folder, limit in [(tmp_path / "job", "1000"), (tmp_path / "job/step", "max")]:
