@@ -54,8 +54,11 @@ def principal_axes(
     # With fewer rows than genes, the rows themselves are smaller than the genes' covariance.
     by_rows = n_rows <= len(genes)
     copies = 3 if by_rows else 3 + 2 * min(thread_count(), n_rows // _ROWS_PER_BLOCK)
+    size = min(n_rows, len(genes))
+    # NumPy's decomposition takes four more squares, beside the products and any centred rows.
+    decomposing = 5 * size + by_rows * len(genes) if size > _MOST_FOR_SCIPY else 0
     require_memory(
-        8 * copies * len(genes) * min(n_rows, len(genes)),
+        8 * size * max(copies * len(genes), decomposing),
         f"Finding the components of {len(genes):,} genes",
         "Choose fewer with " + option("genes") + ".",
     )
