@@ -13,7 +13,8 @@ from scipy.spatial.distance import pdist, squareform
 
 import cellkin as ck
 from cellkin._kernels.linkage.methods import METHODS as RULES
-from cellkin.cluster.planning import Plan
+from cellkin._parallel import scheduling
+from cellkin.cluster.planning import Plan, Problem, plan_tree
 from tests.distance.oracle import METRICS, sparse_values, true_cdist, true_pairwise
 from tests.trees import shapes
 from tests.trees.plans import every_plan, plans_for_distances, tree_by, trees_by_every_route
@@ -93,6 +94,40 @@ def test_many_shallow_cells_around_a_hub(method, metric, binary):
     else:
         few = tree_by(Plan(RULES[method], "stored products"), X[:700], metric)
         replay(few, true_cdist(X[:700], X[:700], metric), method)
+
+
+@pytest.mark.parametrize("method", ["ward", "centroid"])
+@pytest.mark.parametrize("kind", ["plain", "one large column", "rare features"])
+def test_stored_products_give_way_to_near_ties(method, kind):
+    rng = np.random.default_rng(0)
+    X = rng.gamma(2, size=(300, 400)) * (rng.random((300, 400)) < 0.1)
+    X[:, 0] = 1e4 * (kind == "one large column")
+    if kind == "rare features":  # Their unions tie with every other row.
+        X = np.eye(300)
+    fallback = Plan(RULES["complete"], "stored rows", rows=300)  # Its tree tells which plan ran.
+    for threads in (1, 3):
+        with scheduling(threads):
+            tree = tree_by(Plan(RULES[method], "stored products", fallback=fallback), X)
+        replay(tree, squareform(pdist(X)), method if kind == "plain" else "complete")
+
+
+@pytest.mark.parametrize("nonzeros", ["nonzeros", "dense_nonzeros"])
+@pytest.mark.parametrize("n", [5000, 30_000])
+def test_the_fallback_of_stored_products_has_no_sparse_filter(n, nonzeros):
+    plan = plan_tree(Problem(RULES["centroid"], "euclidean", n, 300, **{nonzeros: 2 * n}))
+    assert plan.fallback.space in ("stored rows", "dense centroids")
+    assert plan.fallback.memory <= plan.memory
+
+
+@pytest.mark.parametrize("space", ["sparse centroids", "stored products"])
+@pytest.mark.parametrize(("method", "metric"), [("centroid", "euclidean"), ("average", "pearson")])
+def test_short_rows_meet_long_ones(space, method, metric):
+    rng = np.random.default_rng(0)
+    X = rng.gamma(2, size=(120, 300)) * (rng.random((120, 300)) < rng.choice([0, 0.6], (120, 1)))
+    X[np.arange(120), rng.choice([0, 1, 150, 299], 120)] = rng.choice([1, 1e3], 120)
+    X[np.arange(120), rng.integers(300, size=120)] += rng.random(120)
+    tree = tree_by(Plan(RULES[method], space), X, metric)
+    replay(tree, true_cdist(X, X, metric), method)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,6 +1,7 @@
 """Carries out a `Plan`: makes its space, finds the first neighbours, and runs the driver."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from cellkin._kernels.linkage.small_trees import small_merges
 from cellkin._kernels.linkage.space import Space
 from cellkin._kernels.linkage.spanning_tree import span
 from cellkin._kernels.linkage.sparse_centroids import SparseCentroids
-from cellkin._kernels.linkage.stored_products import StoredProducts
+from cellkin._kernels.linkage.stored_products import FilterFailed, StoredProducts
 from cellkin._kernels.linkage.stored_rows import StoredRows
 from cellkin._parallel import map_blocks, stage, thread_count
 from cellkin.cluster.composite import DenseStore, SparseStore, direction_space, profile_space
@@ -34,6 +35,13 @@ _FLOAT64 = np.dtype(np.float64)
 
 def build_tree(plan: Plan, source: Comparison | Distances) -> np.ndarray:
     """The linkage matrix. A comparison must have been entered."""
+    with suppress(FilterFailed):  # Leaving this block frees the space before the next is made.
+        return _tree(plan, source)
+    assert plan.fallback is not None
+    return _tree(plan.fallback, source)
+
+
+def _tree(plan: Plan, source: Comparison | Distances) -> np.ndarray:
     method, small = plan.method, plan.space == "small kernel"
     metric = source.metric if isinstance(source, Comparison) else None
     # The largest distance has the largest square, so complete linkage can do without the roots.
@@ -68,6 +76,8 @@ def _small_merges(plan: Plan, source: Comparison | Distances) -> np.ndarray:
 def _merges(plan: Plan, source: Comparison | Distances) -> np.ndarray:
     method, space = plan.method, SPACES[plan.space](plan, source)
     space.threads = thread_count()
+    if isinstance(space, StoredProducts):
+        space.may_give_up = plan.fallback is not None
     first = plan.first_search
     search = SPACES[first](Plan(METHODS["single"], first), source) if first else space
     with stage("Nearest neighbours", space.n) as search.report:

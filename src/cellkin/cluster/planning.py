@@ -53,6 +53,7 @@ class Plan(NamedTuple):
     rows: int = 0  # How many rows of distances "stored rows" has room for.
     matrix: bool = False  # The condensed matrix is computed first, and the space reads that.
     first_search: str | None = None  # A faster space that finds the points' first neighbours.
+    fallback: "Plan | None" = None  # Takes over if "stored products" meets too many near ties.
 
     def __str__(self) -> str:
         steps = [
@@ -113,12 +114,14 @@ def _by_stored_products(problem: Problem) -> Plan | None:
         return None
     square = 4 * (n + 64) ** 2
     memory = square + _list_bytes(problem) + _copy_bytes(problem._replace(nonzeros=nonzeros), 0, 44)
-    fits = square <= _AMPLE_MEMORY and memory <= problem.memory
-    return (
-        Plan(problem.method, "stored products", memory)
-        if fits and _needs_no_rows(problem)
-        else None
-    )
+    if square > _AMPLE_MEMORY or memory > problem.memory or not _needs_no_rows(problem):
+        return None
+    # Sparse centroids would meet the same ties.
+    last_resort = _by_filter if problem.nonzeros is None else _by_distances
+    other = _with_room_for_the_matrix(problem) or last_resort(problem)
+    if other is None or other.memory > problem.memory:
+        return Plan(problem.method, "stored products", memory)
+    return Plan(problem.method, "stored products", max(memory, other.memory), fallback=other)
 
 
 def _with_room_for_the_matrix(problem: Problem) -> Plan | None:

@@ -16,6 +16,7 @@ from cellkin._kernels.simd.vector cimport real
 
 # A squared distance below this share of a centroid's squared length would show its rounding.
 cdef double CLOSE = 1e-8
+cdef Py_ssize_t LOPSIDED = 32  # A row with so many times another's non-zeros is searched, not read.
 
 
 cdef inline double squared_length(SparseRow row) noexcept nogil:
@@ -24,6 +25,19 @@ cdef inline double squared_length(SparseRow row) noexcept nogil:
     for k in range(row.size):
         length += row.values[k] * row.values[k]
     return length
+
+
+cdef double searched_product(SparseRow few, SparseRow many) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t k, place = 0, left, half
+    for k in range(few.size):
+        left = many.size - place
+        while left > 1:
+            half = left // 2
+            place, left = place + half * (many.indices[place + half] <= few.indices[k]), left - half
+        if many.indices[place] == few.indices[k]:
+            total += few.values[k] * many.values[place]
+    return total
 
 
 cdef inline double next_residue(Centroid* centroid, Py_ssize_t size_before) noexcept nogil:
@@ -118,9 +132,16 @@ cdef class SparseCentroids(FilteredSpace):
     cdef double distance(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef Centroid* first = centroid_of(self, a)
         cdef Centroid* second = centroid_of(self, b)
-        cdef double squared = sparse_difference(
-            False, first.row, second.row, 1, first.shift - second.shift, self.width
-        )
+        cdef Centroid* few = first if first.row.size < second.row.size else second
+        cdef Centroid* many = second if few == first else first
+        cdef double shift = first.shift - second.shift, lengths = first.length + second.length
+        cdef double squared
+        # A union may tie with every point, and reading it for each would take cubic time.
+        if many.row.size > LOPSIDED * few.row.size:
+            squared = lengths - 2 * searched_product(few.row, many.row) - self.width * shift * shift
+            if squared > lengths / 4:  # No digits were lost.
+                return from_raw(self, a, b, squared / self.columns.limit_scale)
+        squared = sparse_difference(False, first.row, second.row, 1, shift, self.width)
         if squared < CLOSE * first.length and max(a, b) >= self.n:
             squared = max(squared + residue_correction(first[0], second[0]), 0)
         return from_raw(self, a, b, squared / self.columns.limit_scale)

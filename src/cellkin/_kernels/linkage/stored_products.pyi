@@ -1,3 +1,6 @@
 from cellkin._kernels.linkage.sparse_centroids import SparseCentroids
 
-class StoredProducts(SparseCentroids): ...
+class FilterFailed(Exception): ...
+
+class StoredProducts(SparseCentroids):
+    may_give_up: bool

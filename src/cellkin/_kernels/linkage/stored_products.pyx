@@ -27,6 +27,7 @@ from cellkin._kernels.simd.vector cimport real
 # A point's row is rounded each time that it is stored, so after this many times it no longer is.
 cdef int MOST_ROUNDINGS = 16
 cdef double SCAN_NS = 2  # For each slot.
+cdef Py_ssize_t MEASURE_NS = 20, VALUE_NS = 2  # For an exact distance, and each of its non-zeros.
 
 cdef struct Step:
     # A merge as it acts on a row. The union takes slot `kept`, and the last slot fills the `hole`.
@@ -40,6 +41,11 @@ cdef struct Row:
     int32_t[2] parts  # Of a union whose row is yet to be blended, larger first.
     # Means over its points: of the squared length, and of that times the number of non-zeros.
     double length, terms_length
+    Py_ssize_t measuring  # Nanoseconds of exact distances in its last scan.
+
+
+class FilterFailed(Exception):
+    """So many distances are equal to single precision that another route will be quicker."""
 
 
 cdef class StoredProducts(SparseCentroids):
@@ -47,6 +53,8 @@ cdef class StoredProducts(SparseCentroids):
     cdef list records
     cdef Step* steps
     cdef Row* rows
+    cdef public bint may_give_up  # By raising FilterFailed.
+    cdef Py_ssize_t wasted  # Nanoseconds on near ties. Whole, so the order of threads cannot show.
 
     def __init__(self, rows, double largest, method, run):
         cdef Py_ssize_t n = rows.shape[0], i
@@ -54,7 +62,7 @@ cdef class StoredProducts(SparseCentroids):
         self.steps = <Step*>reserve(self.records, n * sizeof(Step))
         self.rows = <Row*>reserve(self.records, 2 * n * sizeof(Row))
         for i in range(n):
-            self.rows[i].seen = self.rows[i].roundings = 0
+            self.rows[i].seen = self.rows[i].roundings = self.rows[i].measuring = 0
             self.rows[i].residues = self.rows[i].parts[0] = -1
         SparseCentroids.__init__(self, rows, largest, method, run)
         self.reserve_work(max(self.work_size, 4 * n))
@@ -112,7 +120,7 @@ cdef class StoredProducts(SparseCentroids):
         cdef Row* row = self.rows + self.n + self.n_merges
         cdef bint swap = self.clusters[a].size < self.clusters[b].size
         row.parts[swap], row.parts[1 - swap] = <int32_t>a, <int32_t>b
-        row.residues = self.clusters[b].point
+        row.residues, row.measuring = self.clusters[b].point, 0
         row.length = (1 - share) * self.rows[a].length + share * self.rows[b].length
         row.terms_length = (1 - share) * self.rows[a].terms_length
         row.terms_length += share * self.rows[b].terms_length
@@ -122,17 +130,36 @@ cdef class StoredProducts(SparseCentroids):
         )
         return SparseCentroids.average(self, a, b, share)
 
+    cdef double distance(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef Py_ssize_t size = centroid_of(self, a).row.size + centroid_of(self, b).row.size
+        self.rows[a].measuring += MEASURE_NS + VALUE_NS * size
+        return SparseCentroids.distance(self, a, b)
+
+    cdef inline bint gives_up(self) noexcept nogil:
+        """Whether near ties have taken about as long as a whole tree should."""
+        return self.may_give_up and self.wasted > (SCAN_NS + self.cost) * self.n * self.n
+
     cdef int scan_queued(self, Py_ssize_t count) except -1 nogil:
-        return self.parallel(
+        cdef Py_ssize_t before = self.wasted
+        self.parallel(
             SCAN_QUERIES, count, min(1 + count // (2 * self.threads), 256),
             count * (SCAN_NS * self.n + 100 * self.cost),
         )
+        if self.gives_up():
+            with gil:
+                raise FilterFailed
+        return self.spend(self.wasted - before)
 
     cdef void scan_queries(self, Py_ssize_t first, Py_ssize_t last, real* memory) noexcept nogil:
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, wasted
         cdef double* scratch = <double*>memory
         for k in range(first, last):
-            self.list_nearest(self.queries[k], self.current_row(self.queries[k], scratch))
+            wasted = self.list_nearest(self.queries[k], self.current_row(self.queries[k], scratch))
+            if wasted > self.n:  # Less is lost beside the scan itself, and not worth the lock.
+                with gil:
+                    self.wasted += wasted
+                    if self.gives_up():
+                        return
 
     cdef const real* current_row(self, Py_ssize_t node, double* values) noexcept nogil:
         """The products of a cluster with all slots. `values` has room for two whole rows."""
@@ -189,8 +216,11 @@ cdef class StoredProducts(SparseCentroids):
             values[step.hole] = values[last]
             held = step.kept
 
-    cdef void list_nearest(self, Py_ssize_t node, const real* products) noexcept nogil:
-        """List the least lower bounds, then measure only as many as prove which is nearest."""
+    cdef Py_ssize_t list_nearest(self, Py_ssize_t node, const real* products) noexcept nogil:
+        """List the least lower bounds, then measure only as many as prove which is nearest.
+
+        Returns the nanoseconds that near ties took beyond that.
+        """
         cdef Cluster* cluster = self.clusters + node
         cdef Columns in_bounds = self.columns
         cdef Py_ssize_t k, slot = cluster.slot
@@ -208,9 +238,11 @@ cdef class StoredProducts(SparseCentroids):
             if key(cluster) <= cluster.bound:
                 while cluster.distances[cluster.count - 1] > cluster.bound:
                     cluster.count -= 1
-                return
+                return 0
+        self.rows[node].measuring = 0
         if lowest.count:  # Too many are about as near, so measure all that may be.
             cluster.bound, cluster.count = nextafter(key(cluster), INFINITY), 0
             self.columns.limits[slot] = <real>(cluster.bound * self.columns.limit_scale)
             sift(self, &self.columns, False, False, slot, products, slot + 1, self.n_slots)
             sift(self, &self.columns, False, False, slot, products, 0, slot)
+        return self.rows[node].measuring
