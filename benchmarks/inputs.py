@@ -20,10 +20,16 @@ def simulated_atlas():
     return ck.simulate(100_000, 20_000, data="cells", n_groups=20, mislabeled=0.05)
 
 
-def filled_up(adata, n):
-    """The first n cells. Beyond the real ones, each is the sum of two of one type, half kept."""
-    rng, counts = np.random.default_rng(2), sparse.csr_array(adata.X)
-    types, rows = adata.obs["label"].astype("category").cat.codes.values, np.arange(adata.n_obs)
+def log_cells(path, n, n_genes):
+    """Log counts of n cells on the most variable genes.
+
+    Beyond the real cells, each is the sum of two of one type with half of its counts kept.
+    """
+    rng, adata = np.random.default_rng(2), anndata.read_h5ad(path)
+    counts, types = (
+        sparse.csr_array(adata.X),
+        adata.obs["label"].astype("category").cat.codes.values,
+    )
     if n > len(types):
         first, second = rng.integers(len(types), size=(2, n - len(types)))
         for label in np.unique(types):
@@ -31,16 +37,8 @@ def filled_up(adata, n):
             second[chosen] = rng.choice(np.flatnonzero(types == label), chosen.sum())
         extra = counts[first] + counts[second]
         extra.data = rng.binomial(extra.data, 0.5)
-        extra.eliminate_zeros()
-        counts, rows = sparse.vstack([counts, extra], format="csr"), np.append(rows, first)
-    obs = adata.obs.iloc[rows[:n]].set_axis(np.char.add("cell", np.arange(n).astype(str)))
-    return anndata.AnnData(sparse.csr_matrix(counts[:n]), obs, adata.var)
-
-
-def log_cells(path, n, n_genes):
-    """Log counts of n cells on the most variable genes."""
-    counts = sparse.csr_array(filled_up(anndata.read_h5ad(path), n).X)
-    logs = (counts * (1e4 / counts.sum(axis=1))[:, None]).tocsr().log1p()
+        counts = sparse.vstack([counts, extra], format="csr")
+    logs = (counts[:n] * (1e4 / counts[:n].sum(axis=1))[:, None]).tocsr().log1p()
     variances = logs.power(2).mean(axis=0) - logs.mean(axis=0) ** 2
     return logs[:, np.sort(np.argsort(-variances)[:n_genes])].toarray()
 

@@ -16,7 +16,6 @@ from sklearn.linear_model import LogisticRegression
 import cellkin as ck
 from benchmarks import cell_tasks, peers
 from benchmarks.doublet_quality import scrublet
-from benchmarks.inputs import filled_up
 from benchmarks.measuring import measure
 from benchmarks.scanpy_clusters import leiden, with_components, with_neighbors
 from benchmarks.test_containers import CONTAINERS
@@ -26,9 +25,12 @@ N_GENES = 8000
 
 @pytest.fixture(scope="module", params=[500, 3700, 20_000])
 def given(request, data_dir, tmp_path_factory):
-    """Cells of `pbmc_facs` on its commonest genes, and what was fitted to them."""
+    """Cells of `pbmc_facs`, or more simulated ones, on their commonest genes; and their fits."""
     cells = cell_tasks.labelled_cells(data_dir, "pbmc_facs")
-    cells = filled_up(cells[np.random.default_rng(0).permutation(cells.n_obs)], request.param)
+    if request.param > cells.n_obs:
+        cells = ck.simulate(request.param, N_GENES, data="cells", n_groups=10)
+        cells.obs["label"] = cells.obs["group"]
+    cells = cells[np.random.default_rng(0).permutation(cells.n_obs)[: request.param]]
     cells = cells[:, np.sort(np.argsort(-cells.X.getnnz(axis=0))[:N_GENES])].copy()
     cells.write_h5ad(path := tmp_path_factory.mktemp("cells") / "cells.h5ad")
     X, groups = CONTAINERS["CSR"](cells), cells.obs["label"].to_numpy(str)

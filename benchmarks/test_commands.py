@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 
 import cellkin as ck
 from benchmarks.cell_tasks import log_normalized
-from benchmarks.inputs import filled_up
 from benchmarks.measuring import command, measure
 
 R_TABLES = """
@@ -113,9 +112,9 @@ def test_cluster(race, tmp_path, vitiligo):
 
 
 @pytest.mark.parametrize("n", [500, 50_000])
-def test_cluster_cells(race, tmp_path, data_dir, n):
+def test_cluster_cells(race, tmp_path, n):
     cells = tmp_path / "cells.h5ad"
-    filled_up(ck.read(data_dir / "single_cell/pbmc3k.h5ad"), n).write_h5ad(cells)
+    ck.simulate(n, 20_000, data="cells", n_groups=10).write_h5ad(cells)
     script = python(LEIDEN.format(cells), cwd=Path(__file__).parents[1])
     ours = cellkin(tmp_path, "cluster", cells, "--out", "out")
     race(

@@ -74,8 +74,12 @@ def with_top_markers(table: pd.DataFrame, markers: pd.DataFrame) -> pd.DataFrame
 def cluster_figure(clusters: Clusters) -> Canvas:
     """The dot plot; where there is no marker to draw, the components."""
     if len(significant(clusters.markers)):
-        names = {number: f"{number} ({size:,})" for number, size in clusters.table["size"].items()}
-        return dot_plot(clusters.markers.rename(names, level="group"), linkage=clusters.linkage)
+        sizes, index = clusters.table["size"], clusters.markers.index
+        names = [f"{number} ({sizes[number]:,})" for number in index.levels[0]]
+        # `rename` would go through every row.
+        markers = clusters.markers.copy(deep=False)
+        markers.index = index.set_levels(names, level=0, verify_integrity=False)
+        return dot_plot(markers, linkage=clusters.linkage)
     if (figure := _components_figure(clusters)) is None:
         raise InputError("The clusters have neither markers nor two components to draw.")
     return figure
