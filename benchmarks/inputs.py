@@ -30,6 +30,11 @@ def log_cells(path, n, n_genes):
         sparse.csr_array(adata.X),
         adata.obs["label"].astype("category").cat.codes.values,
     )
+    logs = _logs(counts[:n])
+    variances = logs.power(2).mean(axis=0) - logs.mean(axis=0) ** 2
+    counts, totals = counts[:, np.sort(np.argsort(-variances)[:n_genes])], counts.sum(axis=1)
+    # One column stands for the other genes, which would take many times the memory.
+    counts = sparse.hstack([counts, (totals - counts.sum(axis=1))[:, None]], format="csr")
     if n > len(types):
         first, second = rng.integers(len(types), size=(2, n - len(types)))
         for label in np.unique(types):
@@ -38,9 +43,11 @@ def log_cells(path, n, n_genes):
         extra = counts[first] + counts[second]
         extra.data = rng.binomial(extra.data, 0.5)
         counts = sparse.vstack([counts, extra], format="csr")
-    logs = (counts[:n] * (1e4 / counts[:n].sum(axis=1))[:, None]).tocsr().log1p()
-    variances = logs.power(2).mean(axis=0) - logs.mean(axis=0) ** 2
-    return logs[:, np.sort(np.argsort(-variances)[:n_genes])].toarray()
+    return _logs(counts[:n])[:, :-1].toarray()
+
+
+def _logs(counts):
+    return (counts * (1e4 / counts.sum(axis=1))[:, None]).tocsr().log1p()
 
 
 def cell_components(data_dir, n, d):

@@ -140,9 +140,10 @@ cdef class StoredProducts(SparseCentroids):
         return self.may_give_up and self.wasted > (SCAN_NS + self.cost) * self.n * self.n
 
     cdef int scan_queued(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t before = self.wasted
+        # Near ties make a scan a thousand times as long, and Ctrl-C waits for a block.
+        cdef Py_ssize_t before = self.wasted, most = 256 if self.n_merges and not before else 16
         self.parallel(
-            SCAN_QUERIES, count, min(1 + count // (2 * self.threads), 256),
+            SCAN_QUERIES, count, min(1 + count // (2 * self.threads), most),
             count * (SCAN_NS * self.n + 100 * self.cost),
         )
         if self.gives_up():
