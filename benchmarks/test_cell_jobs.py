@@ -37,6 +37,7 @@ def given(request, data_dir, tmp_path_factory):
     return SimpleNamespace(
         cells=cells,
         path=path,
+        seconds={},
         groups=groups,
         components=ck.pca(X),
         reference=ck.profile(X, groups).reference,
@@ -87,14 +88,15 @@ JOBS = {
 }  # fmt: skip
 
 
+@pytest.mark.parametrize("container", [*CONTAINERS, "backed AnnData"])
 @pytest.mark.parametrize("job", JOBS)
-def test_containers(race, given, job):
+def test_containers(race, given, job, container):
     ours, name, peer = JOBS[job]
-    if given.cells.n_obs < 1000:
-        peer(given)  # Some compile on first use.
-    seconds = measure(partial(peer, given)).seconds
-    backed = {"backed AnnData": lambda _: anndata.read_h5ad(given.path, backed="r")}
-    for container, convert in (CONTAINERS | backed).items():
-        X, size = convert(given.cells), f"{given.cells.n_obs:,} cells"
-        cost = {name: seconds + measure(partial(as_csr, X)).seconds}
-        race(f"{job}, {size}, {container}", partial(ours, X, given), cost)
+    if job not in given.seconds:
+        if given.cells.n_obs < 10_000:
+            peer(given)  # Some compile on first use.
+        given.seconds[job] = measure(partial(peer, given)).seconds
+    backed = container not in CONTAINERS
+    X = anndata.read_h5ad(given.path, backed="r") if backed else CONTAINERS[container](given.cells)
+    cost = {name: given.seconds[job] + measure(partial(as_csr, X)).seconds}
+    race(f"{job}, {given.cells.n_obs:,} cells, {container}", partial(ours, X, given), cost)
