@@ -69,7 +69,8 @@ cdef class BlockScans(BlockSearch):
 
     cdef double share_scans(self, Py_ssize_t count, Py_ssize_t size) except -1 with gil:
         most = min(LONGEST_TASK / (self.cost * self.n_arranged), 5 * SHORTEST_SHARED / self.scan_ns)
-        block = size * max(int(min(most, count / 4)) // size, 1)
+        shared = min(max(count / 64, SHORTEST_SHARED / self.scan_ns), count / 4)
+        block = size * max(int(min(most, shared)) // size, 1)
         return sum(self.run(partial(self._scan_apart, size), count, block))
 
     def _scan_apart(self, Py_ssize_t size, Py_ssize_t first, Py_ssize_t last):

@@ -6,7 +6,6 @@ import numpy as np
 from cellkin._kernels.distance.block_scans cimport BlockScans
 from cellkin._kernels.distance.blocks cimport LARGEST_BLOCK
 from cellkin._kernels.distance.gaps cimport squared_gap
-from cellkin._kernels.linkage.inheritance cimport inherit_list
 from cellkin._kernels.linkage.space cimport (
     Cluster, Space, empty_list, from_raw, half_weight, offer, second_share,
 )
@@ -46,7 +45,7 @@ cdef class DenseCentroids(Space):
         Space.__init__(self, n, method, not method.centered, 2 * self.search.cost, run)
         self.rows, self.queries, self.search.space = rows, np.empty(n, np.intp), <void*>self
         self.moves = np.zeros((n + 1, width))  # The last row stays zero.
-        self.lone_scan_cost = 4
+        self.lone_scan_cost, self.tells_distances = 4, True
         # A long list spares scans only if unions inherit it, and those of narrow rows are short.
         if not method.reducible or (width <= 4 and method.name != "single"):
             self.list_length = 5 if method.reducible else 3
@@ -125,10 +124,7 @@ cdef class DenseCentroids(Space):
             self.rearrange()
         if not self.rising:
             return self.scan(&self.queries[0], count)
-        for k in range(count):
-            inherit_list(self, self.queries[k], pairs[2 * k], pairs[2 * k + 1])
-            self.spend(1000 * self.cost)
-        return 0
+        return self.inherit_lists(pairs, count)
 
     cdef Py_ssize_t merge_pair(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef const double* a_row = &self.rows[self.clusters[a].point, 0]

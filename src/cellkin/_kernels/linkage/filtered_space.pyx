@@ -11,7 +11,6 @@ from libc.math cimport INFINITY, frexp, ldexp
 from libc.stdlib cimport calloc, free
 
 from cellkin._kernels.distance.pairs cimport STRIP_COLUMNS, STRIP_ROWS, strip_end
-from cellkin._kernels.linkage.inheritance cimport inherit_list
 from cellkin._kernels.linkage.sift cimport (
     COLUMN_ARRAYS, COLUMN_PADDING, columns_in, set_column, sift,
 )
@@ -38,7 +37,7 @@ cdef class FilteredSpace(Space):
         self.columns = columns_in(&self.column_memory[0], self.n, -2)
         self.columns.limit_scale, self.columns.floor = self.scale * self.scale, 0
         self.reserve_work(work_size)
-        self.queries = np.empty(self.n, np.intp)
+        self.queries, self.tells_distances = np.empty(self.n, np.intp), True
 
     cdef int reserve_work(self, Py_ssize_t work_size) except -1:
         self.work_size, self.own_memory = work_size, aligned_zeros(STRIP_SIZE + work_size)
@@ -84,10 +83,7 @@ cdef class FilteredSpace(Space):
                 self.place(self.clusters[b].slot)
         if self.scans_unions or not self.rising:
             return self.scan_queued(count)
-        for k in range(count):
-            inherit_list(self, self.queries[k], pairs[2 * k], pairs[2 * k + 1])
-            self.spend(1000 * self.cost)
-        return 0
+        return self.inherit_lists(pairs, count)
 
     cdef int scan(self, const Py_ssize_t* nodes, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t k

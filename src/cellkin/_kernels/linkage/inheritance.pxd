@@ -16,10 +16,9 @@ cdef inline double through_parts(
     return min((size * mean + largest) / (size + 1), largest) if space.ward else mean
 
 
-cdef inline void inherit_list(
-    Space space, Py_ssize_t node, Py_ssize_t a, Py_ssize_t b
-) noexcept nogil:
-    """Give `node`, the union of a and b, what their neighbours have become."""
+cdef inline void inherit_list(Space space, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    """Give the union of a and b, which is alive, what their neighbours have become."""
+    cdef Py_ssize_t node = space.clusters[a].parent
     cdef Cluster* merged = space.clusters + node
     cdef const Cluster* part
     cdef Py_ssize_t[2 * LIST_LENGTH + 1] seen

@@ -23,7 +23,7 @@ cdef struct Candidate:
     Py_ssize_t node
 
 
-cdef int refresh(Space space, Py_ssize_t node) except -1 nogil:
+cdef int refresh(Space space, Py_ssize_t node, bint alone=True) except -1 nogil:
     """Replace merged neighbours by what they became, until the first is alive or none is left.
 
     Those further back can wait: a union is no nearer than its nearest part.
@@ -38,7 +38,10 @@ cdef int refresh(Space space, Py_ssize_t node) except -1 nogil:
             if cluster.neighbors[place] == root:
                 break
         else:
-            space.measure(node, root, &distance)
+            if alone:
+                space.measure(node, root, &distance)
+            else:
+                distance = space.distance(node, root)
             if distance <= cluster.bound:
                 insert(cluster, root, distance)
     return 0
@@ -91,17 +94,30 @@ cdef class Merger:
         self.stale = <Candidate*>(self.active + 8 * n)
 
     cdef int update_active(self) except -1 nogil:
-        cdef Py_ssize_t k, kept = 0
+        cdef Py_ssize_t k, kept = 0, merged = self.space.n + self.space.n_merges - self.n_listed
         while self.n_listed < self.space.n + self.space.n_merges:
             self.active[self.n_active] = self.n_listed
             self.n_active, self.n_listed = self.n_active + 1, self.n_listed + 1
         for k in range(self.n_active):
             if is_alive(self.space.clusters, self.active[k]):
-                refresh(self.space, self.active[k])
                 self.active[kept] = self.active[k]
                 kept += 1
         self.n_active = kept
+        # A merge leaves a few others with a neighbour to replace.
+        cdef Py_ssize_t blocks = merged // self.space.measuring_block(4)
+        if blocks > 1 and self.space.tells_distances:
+            with gil:
+                self.space.run(self._refresh, kept, 1 + kept // blocks)
+            return 0
+        for k in range(kept):
+            refresh(self.space, self.active[k])
         return 0
+
+    def _refresh(self, Py_ssize_t first, Py_ssize_t last):
+        cdef Py_ssize_t k
+        with nogil:
+            for k in range(first, last):
+                refresh(self.space, self.active[k], False)
 
     cdef inline bint claim(self, Py_ssize_t node) noexcept nogil:
         cdef bint free = self.marked_in[node] != self.n_rounds

@@ -45,6 +45,8 @@ cdef class Space:
     cdef Py_ssize_t lone_scan_cost  # One scan alone takes as long as this many in a batch.
     cdef Py_ssize_t round_cost  # Likewise a round's bookkeeping, where scans are very short.
     cdef bint by_size, ward, rising
+    cdef bint tells_distances  # Whether `distance` works, and on several threads at once.
+    cdef const Py_ssize_t* joined  # The pairs whose unions are inheriting their lists.
     cdef double spread_sign, cost, unreported
 
     cdef int scan_all(self) except -1 nogil
@@ -59,6 +61,8 @@ cdef class Space:
     cdef void start_list(self, Py_ssize_t node) noexcept nogil
     cdef int work(self, Task task, Py_ssize_t first, Py_ssize_t last, bint alone) except -1 nogil
 
+    cdef int inherit_lists(self, const Py_ssize_t* pairs, Py_ssize_t count) except -1 nogil
+    cdef Py_ssize_t measuring_block(self, Py_ssize_t distances) noexcept nogil
     cdef int parallel(
         self, Task task, Py_ssize_t total, Py_ssize_t block, double nanoseconds
     ) except -1 nogil
@@ -137,6 +141,7 @@ cdef inline bint is_alive(const Cluster* clusters, Py_ssize_t node) noexcept nog
 
 
 cdef inline Py_ssize_t root_of(Cluster* clusters, Py_ssize_t node) noexcept nogil:
+    # Threads may shorten one path at once: whichever write stands, it names an ancestor.
     while not is_alive(clusters, node):
         clusters[node].parent = clusters[clusters[node].parent].parent
         node = clusters[node].parent

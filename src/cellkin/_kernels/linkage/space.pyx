@@ -12,6 +12,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 
 from cellkin._kernels.distance.pairs cimport STRIP_COLUMNS
+from cellkin._kernels.linkage.inheritance cimport inherit_list
 
 # In nanoseconds: the least work worth waking threads for, the longest block of work, and the time
 # between checks for Ctrl-C.
@@ -139,6 +140,28 @@ cdef class Space:
         cdef Py_ssize_t block = (count + blocks - 1) // blocks
         block = min(block, <Py_ssize_t>(LONGEST_BLOCK / self.cost / self.n))
         return min(QUERY_ROWS * max((block + QUERY_ROWS - 1) // QUERY_ROWS, 1), most)
+
+    cdef int inherit_lists(self, const Py_ssize_t* pairs, Py_ssize_t count) except -1 nogil:
+        """Give lists to the unions of these pairs, which have just been joined."""
+        cdef Py_ssize_t block = self.measuring_block(LIST_LENGTH), k
+        if count > block:
+            self.joined = pairs
+            with gil:
+                self.run(self._inherit, count, block)
+        else:
+            for k in range(count):
+                inherit_list(self, pairs[2 * k], pairs[2 * k + 1])
+        return self.spend(1000 * self.cost * count)
+
+    def _inherit(self, Py_ssize_t first, Py_ssize_t last):
+        cdef Py_ssize_t k
+        with nogil:
+            for k in range(first, last):
+                inherit_list(self, self.joined[2 * k], self.joined[2 * k + 1])
+
+    cdef Py_ssize_t measuring_block(self, Py_ssize_t distances) noexcept nogil:
+        """How many clusters are worth a thread, if each measures so many single distances."""
+        return 1 + <Py_ssize_t>(SHORTEST_SHARED / (distances * (30 + 80 * self.cost)))
 
     cdef int parallel(
         self, Task task, Py_ssize_t total, Py_ssize_t block, double nanoseconds
