@@ -5,6 +5,15 @@ pytest runs the others, as in `pytest benchmarks/test_containers.py`.
 
 SHOWN = {
     "clusters": ["counts_to_clusters", "components"],
+    "cell_jobs": [
+        "containers[500-`find_clusters`-AnnData]",
+        "containers[500-`find_doublets`-AnnData]",
+        "containers[3700-`pca`-AnnData]",
+        "containers[3700-`find_clusters`-AnnData]",
+        "containers[3700-`find_doublets`-AnnData]",
+        "containers[20000-`find_clusters`-AnnData]",
+        "containers[20000-`find_clusters`-Fortran order]",
+    ],
     "neighbors": ["components[kang_8donors]"],
     "profiling": ["atlas", "batches_at_most_double_the_time[20-batch]"],
     "doublets": ["find_doublets"],
@@ -19,7 +28,7 @@ SHOWN = {
         "condensed[average]",
         "small[ward-100-1]",
     ],
-    "long_trees": ["a_million_cells", "single_on_narrow_rows[2-1]", "single_on_narrow_rows[8-2]"],
+    "long_trees": ["a_million_cells", "single_on_narrow_rows"],
     "distances": [
         "narrow[euclidean-10000-3]",
         "wide[pearson-float64-1]",
@@ -42,10 +51,15 @@ SHOWN = {
         "groups[edger-12]",
         "groups[voom-12]",
         "groups[voom-200]",
-        "quasi_likelihood[12]",
+        "quasi_likelihood",
+        "quasi_likelihood_with_a_formula[12]",
         "formulas[deseq2_interaction-12]",
+        "formulas[deseq2_interaction-200]",
+        "formulas[deseq2_lrt-200]",
+        "shrinkage",
+        "by_type",
     ],
     "figures": ["matrix_to_picture[shape0-png-1]", "matrix_to_picture[shape2-png-10]"],
     "files": ["read_wide_tables", "read_10x"],
-    "commands": ["profile_of_cells", "de[voom]"],
+    "commands": ["cluster_cells", "profile_of_cells", "de[voom]"],
 }
