@@ -105,6 +105,20 @@ def blas_linkage(X, method, metric="euclidean"):
     return pytest.importorskip("fastcluster").linkage(distances, method, preserve_input=False)
 
 
+def strip_linkage(X, method, metric="euclidean", height=512):
+    """The same with no square: a strip of rows at a time, against the later rows alone."""
+    from sklearn.metrics import pairwise_distances
+
+    X, filled = dense(X), 0
+    distances = np.empty(len(X) * (len(X) - 1) // 2)
+    for first in range(0, len(X), height):
+        strip = pairwise_distances(X[first : first + height], X[first:], metric=metric)
+        for row, values in enumerate(strip, 1):
+            distances[filled : filled + len(values) - row] = values[row:]
+            filled += len(values) - row
+    return pytest.importorskip("fastcluster").linkage(distances, method, preserve_input=False)
+
+
 def clustermap(values, path):
     """With its quickest trees: BLAS distances and fastcluster. It keeps its 100 dpi, to our 300."""
     import matplotlib.pyplot as plt

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 import cellkin as ck
 from benchmarks import inputs
 from benchmarks.measuring import measure
-from benchmarks.peers import blas_linkage
+from benchmarks.peers import blas_linkage, strip_linkage
 from tests.trees import shapes
 
 PEER_NAMES = {"euclidean": "euclidean", "manhattan": "cityblock", "pearson": "correlation"}
@@ -87,12 +87,14 @@ def test_log_counts(race, data_dir, method):
 )
 @pytest.mark.parametrize("name", SPARSE_CELLS)
 def test_sparse_cells(race, data_dir, name, method, metric):
-    """From the rows, fastcluster would take minutes. At 30,000 the peer needs some 18 GB."""
+    """From the rows, fastcluster would take minutes."""
     X = sparse.csr_array(
         inputs.log_cells(data_dir / f"single_cell/{name}.h5ad", *SPARSE_CELLS[name])
     )
     job = f"`linkage` {method}, {metric}, sparse log counts of `{name}`, {X.shape[0]:,} x {X.shape[1]:,}"
-    peer = {"scikit-learn + fastcluster": lambda: blas_linkage(X, method, metric)}
+    peer = {"BLAS in strips + fastcluster": lambda: strip_linkage(X, method, metric)}
+    if X.shape[0] < 20_000:  # At 30,000 rows, OpenBLAS crashed on the whole square.
+        peer["scikit-learn + fastcluster"] = lambda: blas_linkage(X, method, metric)
     race(job, lambda: ck.linkage(X, method, metric), peer, 5)
 
 

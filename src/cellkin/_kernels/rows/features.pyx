@@ -93,6 +93,9 @@ cdef class Reader:
         data = block.data if self.sparse else block
         readable = data.dtype in _STORAGE and data.flags.aligned
         if not (readable and data.strides[data.ndim - 1] == data.itemsize):
+            if not self.sparse and places is not None and 2 * width < self.n_columns:
+                chosen = np.flatnonzero(np.asarray(places) >= 0)  # Only these need be copied.
+                data, places = data[:, chosen], np.asarray(places)[chosen]
             data = data.astype(np.float64) if self.sparse else widen(data)
         self.storage, self.item_size = _STORAGE[data.dtype], data.itemsize
         indices = None
