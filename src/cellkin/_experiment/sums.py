@@ -1,16 +1,16 @@
 """Sums of the rows of each group."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from cellkin._experiment.features import Features
 from cellkin._kernels.rows.features import Curve, Reader
-from cellkin._matrix import dense
 from cellkin._matrix.matrix import Matrix
 
-# Each block in flight has its own sums, so with more than this many it keeps them sparse,
-# or the groups take turns.
+# Each block in flight has its own sums, so with more than this many the groups take turns,
+# or blocks hand over their values as they are.
 _MOST_SUMS = 1 << 22
 
 
@@ -37,24 +37,38 @@ def group_sums(
 def _in_one_pass(
     features: Features, codes: np.ndarray, n_groups: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    from scipy import sparse
+    def of_block(reader: Reader, codes: np.ndarray) -> _Sums:
+        values, columns, starts = reader.compressed()
+        places = np.repeat(codes.astype(np.intp) * reader.width, np.diff(starts)) + columns
+        if codes.min() < 0:
+            values, columns, places = (part[places >= 0] for part in (values, columns, places))
+        squares = np.bincount(columns, values**2, reader.width)
+        return _Sums(n_groups * reader.width, [(places, values)], squares)
 
-    def of_block(reader: Reader, codes: np.ndarray) -> tuple[Any, np.ndarray]:
-        used = np.flatnonzero(codes >= 0)
-        rows = sparse.csr_array(reader.compressed(), (reader.count, reader.width))
-        members = sparse.csr_array(
-            (np.ones(len(used)), (codes[used], used)), (n_groups, len(codes))
-        )
-        return members @ rows, (codes >= 0) @ rows.power(2)
+    found = features.fold(of_block, codes, label="Group sums")
+    return found.settle().reshape(n_groups, -1), found.squares
 
-    def add(total: tuple[Any, np.ndarray], part: tuple[Any, np.ndarray]) -> tuple[Any, np.ndarray]:
-        sums = dense(total[0])
-        if sparse.issparse(part[0]):
-            new = part[0].tocoo()
-            sums.reshape(-1)[np.ravel_multi_index(new.coords, new.shape)] += new.data
-        else:
-            sums += part[0]
-        return sums, total[1] + part[1]
 
-    sums, squares = features.fold(of_block, codes, combine=add, label="Group sums")
-    return dense(sums), squares
+@dataclass
+class _Sums:
+    """Values wait, with their places in the table, until they take half as much memory as it."""
+
+    size: int
+    waiting: list[tuple[np.ndarray, np.ndarray]]
+    squares: np.ndarray
+    table: np.ndarray | None = None
+
+    def settle(self) -> np.ndarray:
+        if self.table is None:
+            self.table = np.zeros(self.size)
+        while self.waiting:
+            np.add.at(self.table, *self.waiting.pop(0))
+        return self.table
+
+    def __iadd__(self, later: Self) -> Self:
+        self.squares, self.waiting = self.squares + later.squares, self.waiting + later.waiting
+        if later.table is not None:
+            np.add(self.settle(), later.table, out=self.table)
+        elif self.table is not None or 4 * sum(len(part) for part, _ in self.waiting) > self.size:
+            self.settle()
+        return self
