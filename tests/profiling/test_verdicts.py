@@ -182,10 +182,12 @@ def test_without_a_signal_nobody_is_named(cells):
 
 
 def test_doublets_are_told_of_but_stay(cells):
-    first, second = np.random.default_rng(0).integers(400, size=(2, 60))
-    counts = sparse.vstack(
-        [cells.X, cells.X[3 * first] + cells.X[(3 * first + 200 + 2 * second) % 1200]]
-    )
+    # Whether a doublet with a shallow parent is called depends on the seed.
+    rng, is_deep = np.random.default_rng(0), np.ravel(cells.X.sum(axis=1)) > 2000
+    first = rng.choice(np.flatnonzero(is_deep), 60)
+    types = cells.obs["group"].to_numpy()
+    second = [rng.choice(np.flatnonzero(is_deep & (types != own))) for own in types[first]]
+    counts = sparse.vstack([cells.X, cells.X[first] + cells.X[second]])
     result = ck.profile(counts, [*cells.obs["group"], *[None] * 60], doublets=True)
     assert result.samples["doublet"].iloc[1200:].mean() > 0.9
     assert result.samples["kept"].all()

@@ -7,6 +7,7 @@ import anndata
 import numpy as np
 
 import cellkin as ck
+from cellkin._wording import counted
 from tests.web.driving import (
     HTML,
     column,
@@ -151,7 +152,7 @@ def test_clusters_components_and_doublets_of_cells(tab, cells):
     run(tab, "doublets")
     expected = ck.find_doublets(cells, "group")
     assert expected["doublet"].any()
-    sees(tab, f"{expected['doublet'].sum()} doublets among 380 cells")
+    sees(tab, f"{counted(int(expected['doublet'].sum()), 'doublet')} among 380 cells")
     np.testing.assert_array_equal(
         numbers(download(tab, "doublets.tsv"))["score"], expected["score"]
     )

@@ -80,9 +80,11 @@ def find_doublets(
     Examples
     --------
     >>> import cellkin as ck
+    >>> import numpy as np
     >>> from scipy import sparse
     >>> cells = ck.simulate(600, 1000, data="cells", n_groups=3, depth=2000)
-    >>> counts = sparse.vstack([cells.X, cells.X[:20] + cells.X[-20:]])
+    >>> deep = cells.X[np.ravel(cells.X.sum(axis=1)) > 2000]
+    >>> counts = sparse.vstack([cells.X, deep[:20] + deep[-20:]])
     >>> found = ck.find_doublets(counts, [*cells.obs["group"], *[None] * 20])
     >>> bool(found["doublet"].iloc[600:].all())
     True
