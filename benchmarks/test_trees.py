@@ -91,7 +91,8 @@ def test_sparse_cells(race, data_dir, name, method, metric):
     X = sparse.csr_array(
         inputs.log_cells(data_dir / f"single_cell/{name}.h5ad", *SPARSE_CELLS[name])
     )
-    job = f"`linkage` {method}, {metric}, sparse log counts of `{name}`, {X.shape[0]:,} x {X.shape[1]:,}"
+    shape = "{:,} x {:,}".format(*X.shape)
+    job = f"`linkage` {method}, {metric}, sparse log counts of `{name}`, {shape}"
     peer = {"BLAS in strips + fastcluster": lambda: strip_linkage(X, method, metric)}
     if X.shape[0] < 20_000:  # At 30,000 rows, OpenBLAS crashed on the whole square.
         peer["scikit-learn + fastcluster"] = lambda: blas_linkage(X, method, metric)
