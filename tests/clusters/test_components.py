@@ -43,7 +43,7 @@ def assert_components_of(values, found):
 @pytest.mark.parametrize("shape", [(1, 1), (255, 33), (256, 64), (700, 131)])
 @pytest.mark.parametrize("density", [0, 0.1, 1])
 def test_cross_products_equal_numpys(shape, density):
-    rows = sparse.random_array(shape, density=density, format="csr", rng=0)
+    rows = sparse.random_array(shape, density=density, format="csr", random_state=0)
     arrays = rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int64)
     expected = (rows.T @ rows).toarray()
     assert_allclose(np.tril(cross_products(*arrays, shape[1])), np.tril(expected), rtol=1e-12)

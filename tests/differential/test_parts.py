@@ -144,6 +144,7 @@ def test_a_refined_spline_is_exact_for_cubics():
 @pytest.mark.parametrize("n_tested", [1, 2, 7, 200])
 @pytest.mark.parametrize("df", [0.5, 4.3, 30, 8000, 1e9])
 def test_the_tail_of_f(n_tested, df):
+    pytest.importorskip("scipy", "1.17")  # In 1.13 its own tail is off by up to 1e-4.
     statistics = np.r_[np.geomspace(1e-12, 1e12, 99), np.linspace(0, 6, 100), np.nan]
     found = f_tail(statistics, n_tested, np.full(200, float(df)))
     np.testing.assert_allclose(found, stats.f.sf(statistics, n_tested, df), 1e-10, 1e-280)

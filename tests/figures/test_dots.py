@@ -28,6 +28,7 @@ def test_a_dots_area_is_the_fraction_and_the_highest_mean_is_darkest(markers):
     figure = ck.dot_plot(markers, [gene], groups=rows.index)
     assert (texts(figure, "group"), texts(figure, "Symbol")) == (["group3", "group2"], [symbol])
     dots = next(one for one in figure.artists if isinstance(one, EllipseCollection))
+    pytest.importorskip("matplotlib", "3.9")
     areas = dots.get_widths() ** 2
     assert areas[0] / areas[1] == pytest.approx(
         rows["fraction_in"].iloc[0] / rows["fraction_in"].iloc[1]

@@ -18,6 +18,7 @@ DIFFERENCES = {
 
 
 def test_only_the_documented_differences_fail():
+    pytest.importorskip("scipy", "1.17")  # Older ones have too few tests of it to count.
     passed, failed = run_scipy_tests("scipy.cluster.tests.test_hierarchy", ["linkage"])
     assert sum(test.startswith("TestLinkage::") for test in passed) >= 10
     errors = {test.partition("[")[0]: error for test, error in failed.items()}
