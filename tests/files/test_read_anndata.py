@@ -88,7 +88,7 @@ def test_other_features_are_kept_apart(tmp_path, cells, backed, container, kind)
         container(counts),
         cells.obs,
         cells.var,
-        layers=cells.layers,
+        layers={key: layer for key, layer in cells.layers.items() if key},
         varm=cells.varm,
         varp=cells.varp,
     )
@@ -122,9 +122,8 @@ def test_a_store_that_is_being_read_is_not_written_over(tmp_path, cells):
 def test_the_rna_of_an_h5mu_file(tmp_path, cells, backed, modalities):
     with h5py.File(path := tmp_path / "a.h5mu", "w") as file:
         for name in modalities:
-            write_elem(
-                file, f"mod/{name}", cells if name == modalities[-1] else cells[:, :2].copy()
-            )
+            part = cells if name == modalities[-1] else cells[:, :2].copy()
+            write_elem(file.require_group("mod"), name, part)
         write_elem(file, "obs", pd.DataFrame({"donor": range(6)}, cells.obs_names)[::-1])
         write_elem(file, "var", cells.var)
     adata = ck.read(path, backed=backed)
@@ -149,8 +148,9 @@ def test_loom(tmp_path, cells, names, text, monkeypatch):
         file[f"row_attrs/{names[1]}"] = np.array(cells.var_names.tolist(), text)
         file["col_attrs/Clusters"], file["col_attrs/tsne"] = range(6), np.ones((6, 2))
     adata = ck.read(path)
-    assert adata.to_df().equals(cells.to_df().astype("i4"))
-    assert adata.to_df("spliced").equals(adata.to_df())
+    assert [*adata.obs_names, *adata.var_names] == [*cells.obs_names, *cells.var_names]
+    for matrix in (adata.X, adata.layers["spliced"]):
+        np.testing.assert_array_equal(dense(matrix), dense(cells.X).astype("i4"), strict=True)
     assert adata.obs["Clusters"].tolist() == [*range(6)]
 
 

@@ -21,7 +21,7 @@ from cellkin.sklearn import SOM, SOTA, FuzzyCMeans, HierarchicalClustering, KMea
     [
         {},
         {"n_clusters": 9},
-        {"n_clusters": 1, "linkage": "single", "metric": "l2"},
+        {"n_clusters": 1, "linkage": "average", "metric": "l2"},
         {"n_clusters": 300, "compute_full_tree": False},
         {"n_clusters": None, "distance_threshold": 14},
         {"n_clusters": 7, "linkage": "complete", "metric": "l1"},

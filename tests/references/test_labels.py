@@ -7,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import cellkin as ck
+from cellkin._matrix import dense
 from cellkin.references.markers import pair_markers
 
 
@@ -112,7 +113,7 @@ def test_each_batch_is_judged_by_itself(tissue, without_e, query):
 
 
 def test_empty_and_identical_cells(full, query):
-    counts = query.to_df().iloc[[0] * 50].reset_index(drop=True)
+    counts = pd.DataFrame(dense(query.X[[0] * 50]), columns=query.var_names)
     counts.iloc[7] = 0
     found = full.label(counts, data="cells")
     assert found.iloc[7].isna().all()

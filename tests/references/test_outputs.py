@@ -60,7 +60,8 @@ def test_the_command_writes_labels_scores_and_figures(tissue, without_e, tmp_pat
     assert "matched by name" in result.stdout
     expected = pd.concat([without_e.label(cells), without_e.score(cells)], axis=1)
     expected = expected.astype({"label": object, "best_group": object}).rename_axis("sample")
-    pd.testing.assert_frame_equal(pd.read_csv("labels.csv", index_col=0), expected)
+    written = pd.read_csv("labels.csv", index_col=0, dtype={"label": object, "best_group": object})
+    pd.testing.assert_frame_equal(written, expected)
     assert "e (80)" in (tmp_path / "labels.svg").read_text()
 
     result = run("tpm.csv --deconvolve --out shares.csv --figure shares.png")

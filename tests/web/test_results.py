@@ -187,8 +187,9 @@ def test_a_type_that_the_reference_lacks_is_unknown(tab, tmp_path, monkeypatch):
 def test_verdicts_with_batches(tab, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cells = ck.simulate(900, 1000, data="cells", n_groups=3, n_batches=3)
-    obs = cells.obs = cells.obs[["group", "batch"]].copy()
+    obs = cells.obs[["group", "batch"]].copy()
     obs.loc[(obs["group"] == "group1") & (obs["batch"] == "batch3"), "group"] = "group2"
+    cells.obs = obs
     cells.write_h5ad("cells.h5ad")
     load(tab, "cells.h5ad", None)
     go_to(tab, "Profile")

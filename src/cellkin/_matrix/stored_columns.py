@@ -8,8 +8,11 @@ from anndata.abc import CSRDataset
 from cellkin._matrix.containers import as_matrix
 
 
-class StoredColumns(CSRDataset):
+@CSRDataset.register  # A subclass would have to be writable, and to have a group of its own.
+class StoredColumns:
     """The `columns` of `stored`, which may be dense too. `as_matrix` streams them."""
+
+    format = "csr"
 
     def __init__(self, stored: Any, columns: np.ndarray) -> None:
         self.stored, self.columns = stored, columns

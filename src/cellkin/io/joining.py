@@ -78,11 +78,17 @@ def _elements(part: AnnData) -> set[tuple[Any, ...]]:
     return found
 
 
+def _is_plain(kind: object) -> bool:
+    return kind == np.dtype(object) or isinstance(kind, pd.StringDtype)
+
+
 def _joined_obs(parts: list[AnnData], sources: list[str]) -> pd.DataFrame:
     obs = pd.concat([part.obs for part in parts])
-    # Different categories, or a column that some files lack, leave plain objects.
-    typed = {name for part in parts for name, kind in part.obs.dtypes.items() if kind != "object"}
-    obs = obs.astype({name: "category" for name in typed if obs[name].dtype == object})
+    # Different categories, or a column that some files lack, leave plain objects or text.
+    typed = {
+        name for part in parts for name, kind in part.obs.dtypes.items() if not _is_plain(kind)
+    }
+    obs = obs.astype({name: "category" for name in typed if _is_plain(obs[name].dtype)})
     origins = pd.Index(np.repeat(sources, [part.n_obs for part in parts]))
     if len(obs) > len(parts):
         obs["file_source" if "source" in obs else "source"] = origins
