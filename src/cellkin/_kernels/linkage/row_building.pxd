@@ -6,7 +6,7 @@ from cellkin._kernels.linkage.row_arithmetic cimport (
     absorb, blend_rows, fill_row, neutral, replay, scale_row, scatter,
 )
 from cellkin._kernels.linkage.row_pool cimport Job, RowPool, row_at
-from cellkin._kernels.linkage.sift cimport sift
+from cellkin._kernels.linkage.sift cimport sift_row
 from cellkin._kernels.linkage.space cimport MEAN
 from cellkin._kernels.simd.vector cimport prefetch_far
 
@@ -146,6 +146,4 @@ cdef inline void scan_row(RowPool space, const Job* job) noexcept nogil:
     cdef Py_ssize_t slot = space.clusters[job.node].slot
     replay(space.combine, space.steps, space.settled, space.n_merges, row)
     space.start_list(job.node)
-    # Sorted data would otherwise offer ever nearer neighbours all the way up to the slot.
-    sift(space, &space.columns, True, False, slot, row, slot + 1, space.n_slots)
-    sift(space, &space.columns, True, False, slot, row, 0, slot)
+    sift_row(space, &space.columns, True, slot, row)

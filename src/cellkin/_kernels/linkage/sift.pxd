@@ -100,3 +100,12 @@ cdef inline void sift(
             sift_lanes(space, columns, exact, both, slot, values, start, stop, vbits(near))
             own_limit = vsplat(columns.limits[slot])
         start += LANES
+
+
+cdef inline void sift_row(
+    Space space, Columns* columns, bint exact, Py_ssize_t slot, const real* values
+) noexcept nogil:
+    """Offer all other slots to the list of `slot`. Pass a constant for `exact`."""
+    # Sorted data would otherwise offer ever nearer neighbours all the way up to the slot.
+    sift(space, columns, exact, False, slot, values, slot + 1, space.n_slots)
+    sift(space, columns, exact, False, slot, values, 0, slot)

@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from cellkin._kernels.linkage.filtered_space cimport STRIP_SIZE
-from cellkin._kernels.linkage.sift cimport COLUMN_PADDING, Columns, sift
+from cellkin._kernels.linkage.sift cimport COLUMN_PADDING, Columns, sift_row
 from cellkin._kernels.linkage.space cimport (
     SCAN_BLOCK_PAIRS, SCAN_QUERIES, Cluster, insert, key,
 )
@@ -227,9 +227,7 @@ cdef class StoredProducts(SparseCentroids):
         cdef Py_ssize_t k, slot = cluster.slot
         in_bounds.limit_scale, in_bounds.floor = 1, -INFINITY
         self.start_list(node)
-        # Sorted data would otherwise offer ever nearer neighbours all the way up to the slot.
-        sift(self, &in_bounds, True, False, slot, products, slot + 1, self.n_slots)
-        sift(self, &in_bounds, True, False, slot, products, 0, slot)
+        sift_row(self, &in_bounds, True, slot, products)
         cdef Cluster lowest = cluster[0]
         cluster.count = 0
         for k in range(lowest.count):
@@ -244,6 +242,5 @@ cdef class StoredProducts(SparseCentroids):
         if lowest.count:  # Too many are about as near, so measure all that may be.
             cluster.bound, cluster.count = nextafter(key(cluster), INFINITY), 0
             self.columns.limits[slot] = <real>(cluster.bound * self.columns.limit_scale)
-            sift(self, &self.columns, False, False, slot, products, slot + 1, self.n_slots)
-            sift(self, &self.columns, False, False, slot, products, 0, slot)
+            sift_row(self, &self.columns, False, slot, products)
         return self.rows[node].measuring
